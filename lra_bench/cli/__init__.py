@@ -1,0 +1,25 @@
+"""The `lra-bench` command. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from lra_bench.cli import data, diagnostics, listing, report, sweep, train
+from lra_bench.errors import UserError
+
+app = typer.Typer(
+    help="Benchmark state-space backbones on Long Range Arena and sequential-image tasks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for _module in (train, sweep, report, data, listing, diagnostics):
+    app.add_typer(_module.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="lra-bench")
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Settings of runs and definitions of tasks, validated without importing torch."""

@@ -1,0 +1,83 @@
+"""Every setting of a run.
+
+A run's id hashes the settings that differ from these defaults, so a default never changes once released.
+Tuned values belong in `configs/recipe/`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lra_bench.config.structured import operational
+
+
+@dataclass
+class ModelConfig:
+    backbone: str = "dplr"  # A name in the catalog, or the import path of a layer.
+    layer_args: dict[str, Any] = field(default_factory=dict)  # For a baseline or a user's layer.
+    d_model: int = 128
+    n_layers: int = 4
+    norm: str = "batch"
+    prenorm: bool = False
+    dropout: float = 0.0
+    bidirectional: bool = True
+    pool: str = "mean"
+    taps: int | None = None  # Cut each direction's kernel to this many steps.
+
+    d_state: int = 64
+    init: str = "legs"
+    real_scale: float = 1.0
+    imag_scale: float = 1.0
+    clip_b: float | None = None
+    n_ssm: int | None = None  # Distinct (A, B) among the channels; None gives each its own.
+    discretization: str | None = None  # None takes the backbone's default.
+    backend: str = "auto"
+    dt_min: float = 0.001
+    dt_max: float = 0.1
+    train_a: bool = True
+    train_b: bool = True
+    train_dt: bool = True
+
+
+@dataclass
+class TrainConfig:
+    epochs: int = 1
+    max_steps: int | None = None  # If set, the run takes exactly this many steps, whatever `epochs` says.
+    batch_size: int = 32  # Examples in an optimizer step, over all ranks and accumulated batches.
+    lr: float = 0.01
+    ssm_lr: float = 0.001
+    dt_lr: float | None = None  # None takes `ssm_lr`.
+    weight_decay: float = 0.05
+    warmup_steps: int | None = None  # None takes a tenth of the schedule.
+    schedule_steps: int | None = None  # Where the cosine reaches zero; None takes the run's length.
+    clip_norm: float | None = None
+    bucket: bool = False
+    select_on: str = "val"
+
+
+@dataclass
+class TrainerConfig:
+    precision: str = "32"
+    tf32: bool = False
+    accumulate: int = 1  # Batch norm sees one part at a time, so this can change a result.
+
+    accelerator: str = operational("auto")
+    devices: int = operational(1)  # On each node.
+    nodes: int = operational(1)
+    workers: int = operational(0)
+    compile: bool = operational(False)
+    recompute: bool = operational(False)  # Activation checkpointing, a block at a time.
+    checkpoint_minutes: float = operational(10.0)
+    logger: str = operational("csv")
+    log_every: int = operational(50)
+    progress: bool = operational(True)
+
+
+@dataclass
+class RunConfig:
+    # The id takes the task's name and definition, not its path; and the recipe's values, not its name.
+    task: str = operational("")
+    recipe: str = operational("small")
+    seed: int = 0
+    model: ModelConfig = field(default_factory=ModelConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    trainer: TrainerConfig = field(default_factory=TrainerConfig)

@@ -1,0 +1,94 @@
+"""Settings as a flat mapping from dotted keys to values, each checked against the schema on its own.
+
+Checking one value at a time, in place of merging whole trees, lets a sweep validate thousands of runs a second.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from lra_bench.config.schema import ModelConfig, RunConfig, TrainConfig, TrainerConfig
+from lra_bench.config.structured import explained, literal
+from lra_bench.config.yaml_file import parse_yaml
+from lra_bench.errors import UserError, suggest
+
+Settings = dict[str, Any]
+
+FILE_KEYS = ("task", "model", "recipe")  # Each names a YAML file.
+_SECTIONS = {"model": ModelConfig, "train": TrainConfig, "trainer": TrainerConfig}
+_LAYER_ARGS = "model.layer_args."
+_TYPES = {"seed": int} | {
+    f"{section}.{field.name}": field.type
+    for section, schema in _SECTIONS.items()
+    for field in dataclasses.fields(schema)
+}
+KEYS = (*FILE_KEYS, *_TYPES)
+_TYPED_NODES = OmegaConf.structured(RunConfig)
+
+
+def parse_overrides(arguments: Iterable[str]) -> Settings:
+    """Read `key=value` arguments."""
+    settings: Settings = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        if not equals or not text:
+            hint = f"Write {key}=VALUE." if key in KEYS else f"Write KEY=VALUE. {_suggest_key(key)}"
+            raise UserError(f"The override '{argument}' has no value. {hint}")
+        is_text = key in FILE_KEYS or _TYPES.get(key) is str
+        settings |= checked({key: text if is_text else parse_yaml(text, key)}, "The command line")
+    return settings
+
+
+def flatten(content: Mapping[str, Any], prefix: str = "") -> Settings:
+    """Turn nested mappings into dotted keys."""
+    flat: Settings = {}
+    for name, value in content.items():
+        if isinstance(value, Mapping) and not prefix.startswith(_LAYER_ARGS):
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def checked(content: Mapping[str, Any], origin: str) -> Settings:
+    """Flatten `content` and give each value its key's type. `origin` names its source in any error."""
+    return {key: _checked_value(key, value, origin) for key, value in flatten(content).items()}
+
+
+def to_config(settings: Settings) -> RunConfig:
+    """The dataclasses that hold these checked settings, with defaults for the rest."""
+    config = RunConfig()
+    for key, value in settings.items():
+        section, _, name = key.rpartition(".")
+        if key.startswith(_LAYER_ARGS):
+            config.model.layer_args[key.removeprefix(_LAYER_ARGS)] = value
+        else:
+            setattr(getattr(config, section) if section else config, name, value)
+    return config
+
+
+def _checked_value(key: str, value: Any, origin: str) -> Any:
+    if key.startswith(_LAYER_ARGS):
+        return value
+    if key in FILE_KEYS:
+        if not isinstance(value, str):
+            raise UserError(f"{origin}: '{key}' takes a name or the path of a YAML file, not {value!r}.")
+        return value
+    if key not in _TYPES:
+        raise UserError(f"{origin}: unknown key '{key}'. {_suggest_key(key)}")
+    if _TYPES[key] is bool and not isinstance(value, bool):
+        raise UserError(f"{origin}: '{key}' takes true or false, not {value!r}.")
+    with explained(origin):
+        OmegaConf.update(_TYPED_NODES, key, literal(value), merge=False)
+        typed = OmegaConf.select(_TYPED_NODES, key, throw_on_missing=True)
+    if isinstance(typed, float) and not math.isfinite(typed):
+        raise UserError(f"{origin}: '{key}' must be a finite number, not {value!r}.")
+    return typed
+
+
+def _suggest_key(key: str) -> str:
+    same_name = [valid for valid in KEYS if valid.rpartition(".")[2] == key.rpartition(".")[2]]
+    return suggest(key, KEYS) if not same_name else f"Did you mean '{same_name[0]}'?"

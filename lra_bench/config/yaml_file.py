@@ -1,0 +1,84 @@
+"""Read users' YAML within stated limits, with YAML 1.2's booleans and floats."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lra_bench.errors import UserError
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 16
+MAX_VALUES = 100_000
+
+_YAML_1_1_ONLY = {f"tag:yaml.org,2002:{tag}" for tag in ("bool", "int", "float", "timestamp")}
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps `off`, `12:00:00` and `2024-01-01` as text, reads `1e-3` as a number, and refuses repeated keys."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag not in _YAML_1_1_ONLY]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"'{key.value}' is set twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        return node
+
+
+for _tag, _pattern in {
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9][0-9_]*)",
+    "float": r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The mapping in a YAML file."""
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 1024} KiB for a YAML file.")
+    content = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold 'key: value' lines.")
+    return content
+
+
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        _check_limits(text, origin)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{origin}{line} is not valid YAML: {error.problem}.") from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{origin} is not UTF-8 text: {error}") from error
+
+
+def _check_limits(text: str | bytes, origin: str) -> None:
+    """Count on the event stream, before any alias is expanded or any recursion starts."""
+    values = 0
+    anchor_sizes: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, values))
+            anchor_sizes[event.anchor] = MAX_VALUES  # An alias to an open collection never ends.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before = open_collections.pop()
+            anchor_sizes[anchor] = values - values_before
+        values += anchor_sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(open_collections) > MAX_DEPTH:
+            raise UserError(f"{origin} nests deeper than the limit of {MAX_DEPTH} levels.")
+        if values > MAX_VALUES:
+            raise UserError(f"{origin} expands to more than the limit of {MAX_VALUES:,} values.")

@@ -1,0 +1,1 @@
+"""Run records, and the statistics, tables and plots made from them."""
