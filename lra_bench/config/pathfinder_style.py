@@ -1,0 +1,51 @@
+"""How generated Pathfinder images are drawn. The defaults are the published values of Pathfinder-32, hard."""
+
+from dataclasses import dataclass, field
+
+from lra_bench.errors import UserError
+
+# The least and the greatest value of each setting. Distances are in pixels.
+_LIMITS = {
+    "size": (8, 256),
+    "border": (0, 64),
+    "path_dashes": (2, 64),
+    "dash_length": (1, 16),
+    "dash_thickness": (0.1, 8),
+    "start_distance": (1, 64),
+    "marker_radius": (0.5, 16),
+    "continuity": (0.5, 10),
+    "distractors": (0, 64),
+    "distractor_dashes": (1, 64),
+    "contrast": (0.01, 10),
+}
+_MAX_GAP = 8
+
+
+@dataclass
+class PathfinderStyle:
+    size: int = 32
+    border: int = 1  # Kept clear of dashes.
+    path_dashes: int = 14
+    dash_length: float = 2.0
+    dash_thickness: float = 0.5
+    gaps: list[int] = field(default_factory=lambda: [1])  # Between dashes; each image draws one.
+    start_distance: float = 7.0  # Between the starts of the two paths.
+    marker_radius: float = 1.5
+    continuity: float = 1.0  # Higher is straighter.
+    distractors: int = 5
+    distractor_dashes: int = 4
+    contrast: float = 1.5  # Of dashes; above 1, thin ones still reach white.
+
+    def check(self) -> None:
+        for name, (least, greatest) in _LIMITS.items():
+            if not least <= (value := getattr(self, name)) <= greatest:
+                raise UserError(f"source.style.{name} must be from {least} to {greatest}; it is {value}.")
+        if not self.gaps or not all(1 <= gap <= _MAX_GAP for gap in self.gaps):
+            raise UserError(
+                f"source.style.gaps takes a list of gaps from 1 to {_MAX_GAP}; it is {self.gaps}."
+            )
+        if 4 * self.start_distance >= self.size:
+            raise UserError(
+                f"source.style.start_distance={self.start_distance} must be under a quarter of "
+                f"source.style.size={self.size}: the first path starts twice that far from every edge."
+            )
