@@ -1,3 +1,35 @@
+"""`lra-bench data prepare`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from lra_bench.errors import UserError
+
 app = typer.Typer()
+data = typer.Typer(help="Get a task's data ready.", no_args_is_help=True)
+app.add_typer(data, name="data")
+
+
+@data.command("prepare")
+def prepare_task(
+    task: Annotated[str, typer.Argument(help="A task's name, or its YAML file.")],
+    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    sources: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from", metavar="PATH...", help="Archives or folders to import, in place of a download."
+        ),
+    ] = None,
+) -> None:
+    """Download, generate or import a task's data, and describe it."""
+    from lra_bench.config.task import load_task
+    from lra_bench.data import prepare
+    from lra_bench.data.summary import print_summary
+
+    # An option takes one value, so the paths that follow the first arrive as arguments.
+    if more and not sources:
+        raise UserError(f"Prepare one task at a time. To import files, write: --from {more[0]}")
+    loaded = load_task(task)
+    print_summary(loaded.name, prepare(loaded, [*(sources or ()), *(more or ())]))

@@ -1,10 +1,28 @@
 """A task: one YAML file that says where examples come from, how they are encoded and how they are scored."""
 
+import dataclasses
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from lra_bench import resources
-from lra_bench.config.structured import digest
+from lra_bench.config.structured import build, departures, digest
+from lra_bench.config.task_schema import (
+    INPUT_SCHEMAS,
+    Definition,
+    Input,
+    Metric,
+    Splits,
+    check,
+    standard_metric,
+)
+from lra_bench.config.task_sources import KINDS, SPLITS, Source
 from lra_bench.config.yaml_file import read_yaml
+from lra_bench.errors import UserError, require_choice
+
+MAX_LINEAGE = 16
 
 
 @dataclass(frozen=True)
@@ -12,13 +30,122 @@ class Task:
     name: str
     reference: str  # The name of a bundled task, or the absolute path of a user's file.
     lineage: tuple[str, ...]  # Its own name, then those of the tasks that it extends.
+    files: tuple[Path, ...]  # Their YAML files.
     version: int
     digest: str  # Of the definition, without paths, prose or values at their default.
     description: str
+    source: Source
+    input: Input
+    splits: Splits
+    objective: str
+    classes: list[str] | None
+    metrics: dict[str, Metric]
+    select: str
+    select_mode: str
 
 
 def load_task(reference: str) -> Task:
     path = resources.find("task", reference)
+    files, content = _with_ancestors(path, ())
+    definition = _definition(content, path)
+    select = definition.select or standard_metric(definition.objective)
+    metrics = {name: departures(metric) for name, metric in definition.metrics.items()}
+    return Task(
+        name=path.stem,
+        reference=path.stem if _is_bundled(path) else str(path),
+        lineage=tuple(file.stem for file in files),
+        files=files,
+        version=definition.version,
+        digest=digest(departures(definition) | ({"metrics": metrics} if metrics else {})),
+        description=definition.description,
+        source=definition.source,
+        input=definition.input,
+        splits=definition.splits,
+        objective=definition.objective,
+        classes=definition.classes,
+        metrics=definition.metrics,
+        select=select,
+        select_mode=definition.select_mode or ("max" if select == "accuracy" else "min"),
+    )
+
+
+def _is_bundled(path: Path) -> bool:
+    return path.parent == resources.bundled_folder("task")
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def _with_ancestors(path: Path, descendants: tuple[Path, ...]) -> tuple[tuple[Path, ...], dict[str, Any]]:
+    """The files of a task and of those that it extends, and their merged content."""
+    files = (*descendants, path)
+    if path in descendants:
+        raise UserError(f"Tasks extend each other in a circle: {' → '.join(file.name for file in files)}.")
+    if len(files) > MAX_LINEAGE:
+        raise UserError(f"{files[0]} extends more than the limit of {MAX_LINEAGE} tasks in a chain.")
     content = read_yaml(path)
-    bundled = path.parent == resources.bundled_folder("task")
-    return Task(path.stem, path.stem if bundled else str(path), (path.stem,), 1, digest(content), "")
+    with _naming(path):
+        source = content.get("source")
+        if isinstance(source, dict) and source.get("path") is not None:
+            content["source"] = source | {"path": _absolute(source["path"], path.parent)}
+        if content.get("extends") is None:
+            return files, content
+        parent = _find_parent(str(content["extends"]), path)
+    files, inherited = _with_ancestors(parent, files)
+    inherited.pop("description", None)
+    return files, _merged(inherited, content)
+
+
+def _absolute(path: Any, folder: Path) -> str | dict[str, Any]:
+    if isinstance(path, str | int):
+        return str((folder / Path(str(path)).expanduser()).resolve())
+    if not isinstance(path, dict) or "train" not in path or any(isinstance(p, dict) for p in path.values()):
+        raise UserError("source.path must be one path, or one for each split: {train: ..., test: ...}.")
+    for split in path:
+        require_choice("A split in source.path", split, SPLITS)
+    return {split: _absolute(item, folder) for split, item in path.items()}
+
+
+def _find_parent(reference: str, child: Path) -> Path:
+    """A user's task never changes a bundled one, and may extend the one whose name it takes."""
+    bundled = resources.bundled_folder("task") / f"{reference}.yaml"
+    if (_is_bundled(child) or reference == child.stem) and bundled.is_file():
+        return bundled
+    return resources.find("task", reference, relative_to=child.parent)
+
+
+def _merged(inherited: Any, own: Any) -> Any:
+    """Mappings merge key by key, but a section of another kind starts afresh."""
+    if not (isinstance(inherited, dict) and isinstance(own, dict)):
+        return own
+    if own.get("kind", inherited.get("kind")) != inherited.get("kind"):
+        return own
+    return inherited | {key: _merged(inherited.get(key), value) for key, value in own.items()}
+
+
+def _definition(content: dict[str, Any], path: Path) -> Definition:
+    outline = build(Definition, content, str(path))
+    with _naming(path):
+        source = _schema_of("source", outline.source, {name: kind.schema for name, kind in KINDS.items()})
+        encoding = _schema_of("input", outline.input, INPUT_SCHEMAS)
+    # Built inside a parent, so that errors give whole keys such as source.lag.
+    sections = dataclasses.make_dataclass("Sections", [("source", source), ("input", encoding)])
+    typed: Any = build(sections, {key: content[key] for key in ("source", "input")}, str(path))
+    definition = dataclasses.replace(outline, source=typed.source, input=typed.input)
+    with _naming(path):
+        check(definition)
+    return definition
+
+
+def _schema_of(key: str, section: Any, schemas: Mapping[str, type]) -> type:
+    if not isinstance(section, dict) or not isinstance(section.get("kind"), str):
+        raise UserError(
+            f"'{key}' needs a kind, as in '{key}: {{kind: ...}}'. Choose from: {', '.join(schemas)}."
+        )
+    require_choice(f"{key}.kind", section["kind"], schemas)
+    return schemas[section["kind"]]

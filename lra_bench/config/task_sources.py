@@ -1,0 +1,127 @@
+"""The keys under a task's `source`, one dataclass for each kind."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lra_bench.config.pathfinder_style import PathfinderStyle
+from lra_bench.config.structured import operational
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass
+class Source:
+    kind: str
+
+
+@dataclass
+class Download:
+    urls: list[str]  # Mirrors of one file, tried in turn.
+    checksum: str  # "sha256:..." or "md5:..."
+
+
+@dataclass
+class Files(Source):
+    path: Any = operational(None)  # A file, folder or archive, or one for each split.
+    download: list[Download] | None = operational(None)
+
+
+@dataclass
+class PathfinderFiles(Files):
+    resolution: int = 32
+    variant: str = "curv_contour_length_14"
+
+
+@dataclass
+class Table(Files):
+    input: Any = None  # A column, a pattern such as "x*", or a list of two for paired input.
+    target: Any = None  # A column, or a list of them for regression.
+    split: str | None = None  # A column that holds train, val or test.
+    columns: list[str] | None = None  # The names, for a file with no header.
+    separator: str | None = None
+    encoding: str = "utf-8"
+    decimal: str = "."
+
+
+@dataclass
+class Arrays(Files):
+    input: Any = "x"  # An array's name, or a list of two for paired input.
+    target: str = "y"
+    lengths: Any = None  # For padded inputs, as many names as `input` has.
+
+
+@dataclass
+class Torchvision(Source):
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)
+    path: Any = operational(None)  # torchvision's `root`.
+
+
+@dataclass
+class Python(Source):
+    function: str
+    args: dict[str, Any] = field(default_factory=dict)
+    path: Any = operational(None)  # Passed to the function, and watched for edits.
+
+
+@dataclass
+class Size:
+    train: int = 8000
+    val: int = 1000
+    test: int = 1000
+
+
+@dataclass
+class Generated(Source):
+    size: Size = field(default_factory=Size)
+    seed: int = 0
+
+
+@dataclass
+class Delay(Generated):
+    length: int = 256
+    lag: int = 200
+    hold: int = 16
+    symbols: int = 8
+
+
+@dataclass
+class GeneratedListOps(Generated):
+    min_length: int = 500
+    max_length: int = 2000
+    max_depth: int = 10
+    max_args: int = 10
+
+
+@dataclass
+class GeneratedPathfinder(Generated):
+    style: PathfinderStyle = field(default_factory=PathfinderStyle)
+
+
+@dataclass(frozen=True)
+class Kind:
+    schema: type[Source]
+    inputs: tuple[str, ...]  # The values of `input.kind` that can encode its examples.
+    needs_path: bool = False
+
+
+TEXT_INPUTS = ("bytes", "characters", "tokens")
+INPUTS = (*TEXT_INPUTS, "pixels", "series")
+
+KINDS = {
+    "table": Kind(Table, INPUTS, needs_path=True),
+    "arrays": Kind(Arrays, INPUTS, needs_path=True),
+    "idx": Kind(Files, ("pixels",), needs_path=True),
+    "folder": Kind(Files, (*TEXT_INPUTS, "pixels"), needs_path=True),
+    "torchvision": Kind(Torchvision, ("pixels",)),
+    "python": Kind(Python, INPUTS),
+    "mnist": Kind(Files, ("pixels",)),
+    "cifar10": Kind(Files, ("pixels",)),
+    "imdb": Kind(Files, TEXT_INPUTS),
+    "listops": Kind(Files, TEXT_INPUTS),
+    "aan": Kind(Files, TEXT_INPUTS),
+    "pathfinder": Kind(PathfinderFiles, ("pixels",)),
+    "delay": Kind(Delay, ("tokens",)),
+    "listops-generated": Kind(GeneratedListOps, TEXT_INPUTS),
+    "pathfinder-generated": Kind(GeneratedPathfinder, ("pixels",)),
+}

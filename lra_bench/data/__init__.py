@@ -1,0 +1,6 @@
+"""Turn a task's source into memory-mapped arrays, and read batches from them. Importing it leaves torch alone."""
+
+from lra_bench.data.cache import prepare
+from lra_bench.data.prepared import Batch
+
+__all__ = ["Batch", "prepare"]

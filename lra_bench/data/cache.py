@@ -1,0 +1,101 @@
+"""The cache of prepared data.
+
+Each definition of a task's data has a folder. In it, every import is a subfolder that never changes once it is
+there, and `current.json` names the latest. So a running job keeps its files when the task is imported again.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from lra_bench.config.structured import departures, digest
+from lra_bench.config.task import Task
+from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, PreparedData
+from lra_bench.data.stamps import declared_paths, stamp
+from lra_bench.errors import UserError
+from lra_bench.files import read_versioned_json, write_json
+
+_CURRENT = "current.json"
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("LRA_BENCH_DATA") or user_cache_path("lra-bench")).expanduser().resolve()
+
+
+def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = True) -> PreparedData:
+    """The task's data: imported from `sources` if any are given, else cached, generated, read or downloaded.
+
+    With `download=False` the network is never used.
+    """
+    if not sources and (data := cached(task)):
+        return data
+    home = _home(task)
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(home.parent / f".{_key(task)}.lock"):
+        if not sources and (data := cached(task)):
+            return data
+        return _import(task, [Path(source).expanduser().absolute() for source in sources], download)
+
+
+def cached(task: Task) -> PreparedData | None:
+    """The prepared data, unless there is none or the task's own files have been edited since."""
+    pointer = _home(task) / _CURRENT
+    if not pointer.is_file():
+        return None
+    current = read_versioned_json(pointer, FORMAT_VERSION)
+    folder = pointer.parent / current["folder"]
+    if not folder.is_dir() or stamp(task) not in (None, current["stamp"]):
+        return None
+    return PreparedData(folder)
+
+
+def _key(task: Task) -> str:
+    """Covers all that shapes the arrays. Tasks that differ only in name or metrics share them."""
+    sections = [departures(section) for section in (task.source, task.input, task.splits)]
+    paths = getattr(task.source, "path", None)
+    return digest([*sections, paths, task.version, task.objective, task.classes])[:12]
+
+
+def _home(task: Task) -> Path:
+    key = _key(task)
+    return min(cache_root().glob(f"*-{key}"), default=cache_root() / f"{task.name}-{key}")
+
+
+def _import(task: Task, paths: list[Path], download: bool) -> PreparedData:
+    from lra_bench.data.build import build
+    from lra_bench.data.reading import Reading
+    from lra_bench.data.sources import locate, read
+
+    # Modules that a task names may lie beside its file.
+    sys.path.extend({str(file.parent) for file in task.files if task.reference != task.name} - set(sys.path))
+    before = stamp(task)
+    paths = locate(task, paths or declared_paths(task), cache_root() / "downloads", download)
+    staging = cache_root() / f".{_key(task)}.partial"
+    shutil.rmtree(staging, ignore_errors=True)  # Left by a process that was killed.
+    staging.mkdir()
+    try:
+        reading = Reading(task, paths, staging, download)
+        build(read(reading), reading, staging)
+        folder = _publish(staging, _home(task))
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    write_json(
+        folder.parent / _CURRENT, {"format_version": FORMAT_VERSION, "folder": folder.name, "stamp": before}
+    )
+    return PreparedData(folder)
+
+
+def _publish(staging: Path, home: Path) -> Path:
+    folder = home / digest((staging / MANIFEST).read_text())[:12]
+    try:
+        PreparedData(folder)
+    except UserError:  # It is new, or a damaged copy is in the way.
+        shutil.rmtree(folder, ignore_errors=True)
+        home.mkdir(exist_ok=True)
+        staging.rename(folder)
+    return folder

@@ -1,0 +1,78 @@
+"""One reader for each kind of source, and the step that finds its files."""
+
+import pkgutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from lra_bench.config.task import Task
+from lra_bench.config.task_sources import Files, Generated
+from lra_bench.data.reading import Example, Reading
+from lra_bench.errors import UserError
+
+# Named as text, so that an import pays only for the libraries of its own reader.
+_READERS = {
+    "table": "table:read",
+    "arrays": "arrays:read",
+    "idx": "idx:read",
+    "folder": "folder:read",
+    "torchvision": "python:read_torchvision",
+    "python": "python:read_function",
+    "mnist": "idx:read_mnist",
+    "cifar10": "cifar:read",
+    "imdb": "imdb:read",
+    "listops": "listops:read",
+    "aan": "aan:read",
+    "pathfinder": "pathfinder:read",
+    "delay": "generated:read_delay",
+    "listops-generated": "generated:read_listops",
+    "pathfinder-generated": "generated:read_pathfinder",
+}
+_IDX_FILES = (
+    "train-images-idx3-ubyte, train-labels-idx1-ubyte, t10k-images-idx3-ubyte and t10k-labels-idx1-ubyte"
+)
+_NEEDED = {
+    "idx": _IDX_FILES,
+    "mnist": _IDX_FILES,
+    "cifar10": "cifar-10-python.tar.gz or cifar-10-binary.tar.gz (data_batch_1 to 5, and test_batch)",
+    "imdb": "aclImdb_v1.tar.gz ({train,test}/{neg,pos}/*.txt)",
+    "listops": "basic_train.tsv, basic_val.tsv and basic_test.tsv (listops-1000 in lra_release.gz)",
+    "aan": "new_aan_pairs.{train,eval,test}.tsv (tsv_data in lra_release.gz)",
+    "pathfinder": "pathfinder{resolution}/{variant}, with its imgs and metadata (in lra_release.gz)",
+}
+
+
+def read(reading: Reading) -> Iterator[Example]:
+    try:
+        yield from pkgutil.resolve_name(f"{__name__}.{_READERS[reading.task.source.kind]}")(reading)
+    except UserError as error:
+        raise _with_remedy(error, reading.task) from error
+
+
+def locate(task: Task, paths: list[Path], downloads: Path, download: bool) -> list[Path]:
+    """The files to read: `paths` if there are any, or else the task's downloads."""
+    source = task.source
+    if paths and isinstance(source, Generated):
+        raise UserError(f"The task '{task.name}' is generated, so it takes no files. Leave out --from.")
+    try:
+        for path in paths:
+            if not path.exists():
+                raise UserError(f"{path} does not exist.")
+        if paths or not isinstance(source, Files):
+            return paths
+        if not source.download:
+            raise UserError(f"The task '{task.name}' is not prepared, and its files have no live download.")
+        from lra_bench.data.downloads import fetch
+
+        return [fetch(item, downloads, offline=not download) for item in source.download]
+    except UserError as error:
+        raise _with_remedy(error, task) from error
+
+
+def _with_remedy(error: UserError, task: Task) -> UserError:
+    if not (needed := _NEEDED.get(task.source.kind)):
+        return UserError(str(error))
+    if task.source.kind == "pathfinder":
+        needed = needed.format_map(vars(task.source))
+    return UserError(
+        f"{error}\nSupply {needed}, in archives or folders:\n  lra-bench data prepare {task.reference} --from PATH"
+    )

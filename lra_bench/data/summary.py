@@ -1,0 +1,69 @@
+"""What `data prepare` prints."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from lra_bench.config.task_sources import SPLITS
+from lra_bench.data.prepared import MANIFEST, PreparedData
+
+_MOST_LISTED = 12
+
+
+def print_summary(name: str, data: PreparedData) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    info = data.info
+    steps = f"{info.vocab_size} token ids" if info.vocab_size else f"{info.channels} channel(s)"
+    outputs = f"{info.n_outputs} {'classes' if data.classes else 'output(s)'}"
+    standing = "the official set" if info.official else "unofficial"
+    console.print(f"{name}: {standing}; {'pairs, ' if info.paired else ''}{steps}, {outputs}", soft_wrap=True)
+    console.print(_table(data))
+    for line in (
+        *_overlaps(data),
+        *_skipped(data),
+        f"Fingerprint: {info.fingerprint}",
+        f"Folder: {data.folder}",
+    ):
+        console.print(line, soft_wrap=True)
+
+
+def _table(data: PreparedData) -> Table:
+    table = Table("", box=box.SIMPLE_HEAD)
+    for split in SPLITS:
+        table.add_column(split, justify="right")
+    splits = [data.statistics["splits"][split] for split in SPLITS]
+    table.add_row("examples", *(f"{data.sizes[split]:,}" for split in SPLITS))
+    for key, label in (("min", "shortest"), ("median", "median length"), ("max", "longest")):
+        table.add_row(label, *(f"{split['lengths'][key]:,}" for split in splits))
+    table.add_row("truncated", *(f"{split['truncated']:,}" for split in splits))
+    classes = data.classes or []
+    if len(classes) > _MOST_LISTED:
+        for label, pick in (("smallest class", min), ("largest class", max)):
+            table.add_row(label, *(f"{pick(split['class_counts']):,}" for split in splits))
+    else:
+        for index, name in enumerate(classes):
+            table.add_row(f"class {name}", *(f"{split['class_counts'][index]:,}" for split in splits))
+    return table
+
+
+def _overlaps(data: PreparedData) -> Iterator[str]:
+    found = [overlap for overlap in data.statistics["overlap"] if overlap["documents"]]
+    if not found:
+        yield "Overlap between splits: none"
+    for overlap in found:
+        line = f"Overlap: {overlap['examples']:,} {overlap['split']} example(s) also in {overlap['with']}"
+        yield (
+            f"{line}, in either order; {overlap['documents']:,} share a document"
+            if data.info.paired
+            else line
+        )
+
+
+def _skipped(data: PreparedData) -> Iterator[str]:
+    skipped = data.statistics["skipped"]
+    yield f"Skipped files: {len(skipped):,}"
+    yield from (f"  {name}" for name in skipped[:_MOST_LISTED])
+    if len(skipped) > _MOST_LISTED:
+        yield f"  and more, listed in the folder's {MANIFEST}"

@@ -1,0 +1,7 @@
+description: LRA Image. Grey CIFAR-10, one pixel a step.
+source:
+  kind: cifar10
+  download:
+    - checksum: md5:c58f30108f718f92721af3b95e74349a
+      urls: [https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz]
+input: {kind: pixels, color: gray, mean: 122.6, std: 61.0}

@@ -1,0 +1,9 @@
+description: LRA Text. The sentiment of an IMDb review, one character a step.
+source:
+  kind: imdb
+  download:
+    - checksum: sha256:c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe
+      urls: [https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz]
+input: {kind: characters, max_length: 4096, min_count: 15}
+# IMDb has no validation set. The papers trained on all 25,000 reviews and selected on test.
+splits: {val: 0.1, val_rejoins_train: true}
