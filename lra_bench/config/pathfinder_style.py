@@ -13,12 +13,13 @@ _LIMITS = {
     "dash_thickness": (0.1, 8),
     "start_distance": (1, 64),
     "marker_radius": (0.5, 16),
-    "continuity": (0.5, 10),
+    "continuity": (1, 10),
     "distractors": (0, 64),
     "distractor_dashes": (1, 64),
     "contrast": (0.01, 10),
+    "retreats": (0, 20),
 }
-_MAX_GAP = 8
+_MAX_MARGIN = 8
 
 
 @dataclass
@@ -28,21 +29,22 @@ class PathfinderStyle:
     path_dashes: int = 14
     dash_length: float = 2.0
     dash_thickness: float = 0.5
-    gaps: list[int] = field(default_factory=lambda: [1])  # Between dashes; each image draws one.
+    margins: list[int] = field(default_factory=lambda: [1])  # Clear around a dash; each image draws one.
     start_distance: float = 7.0  # Between the starts of the two paths.
     marker_radius: float = 1.5
     continuity: float = 1.0  # Higher is straighter.
     distractors: int = 5
     distractor_dashes: int = 4
     contrast: float = 1.5  # Of dashes; above 1, thin ones still reach white.
+    retreats: int = 0  # Dead ends that the two paths may back out of before both start again.
 
     def check(self) -> None:
         for name, (least, greatest) in _LIMITS.items():
             if not least <= (value := getattr(self, name)) <= greatest:
                 raise UserError(f"source.style.{name} must be from {least} to {greatest}; it is {value}.")
-        if not self.gaps or not all(1 <= gap <= _MAX_GAP for gap in self.gaps):
+        if not self.margins or not all(1 <= margin <= _MAX_MARGIN for margin in self.margins):
             raise UserError(
-                f"source.style.gaps takes a list of gaps from 1 to {_MAX_GAP}; it is {self.gaps}."
+                f"source.style.margins takes a list of numbers from 1 to {_MAX_MARGIN}; it is {self.margins}."
             )
         if 4 * self.start_distance >= self.size:
             raise UserError(
