@@ -1,0 +1,1 @@
+"""Look at the machine, the layers and their speed."""

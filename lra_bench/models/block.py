@@ -1,0 +1,67 @@
+"""The S4 residual block."""
+
+import inspect
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lra_bench.models.norms import NORMS
+from lra_bench.ops.gated_residual import gated_residual
+from lra_bench.ops.layout import from_channels, to_channels
+from lra_bench.ssm.layer import LayerState, SSMLayer
+
+
+class Block(nn.Module):
+    """x + dropout(GLU(linear(dropout(GELU(layer(x)))))), with a norm before the layer or after the sum."""
+
+    def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
+        super().__init__()
+        self.layer: Any = layer if isinstance(layer, SSMLayer) else Adapter(layer)
+        self.norm = NORMS[norm](d_model)
+        self.linear = nn.Linear(d_model, 2 * d_model)
+        self.prenorm, self.dropout = prenorm, dropout
+
+    def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        """(batch, length, d_model) to the same shape. The layer sees zeros on padding: every norm leaves them."""
+        normed = self.norm(inputs, mask) if self.prenorm else inputs
+        hidden = self.layer(normed) if isinstance(self.layer, SSMLayer) else self.layer(normed, mask)
+        return self._finish(hidden, inputs, mask)
+
+    def step(self, inputs: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
+        """One position, (batch, 1, d_model)."""
+        normed = self.norm(inputs) if self.prenorm else inputs
+        hidden, state = self.layer.step(normed[:, 0], state)
+        return self._finish(hidden[:, None], inputs, None), state
+
+    def _finish(self, hidden: Tensor, inputs: Tensor, mask: Tensor | None) -> Tensor:
+        residual = to_channels(inputs)
+        dropout = tied_dropout(residual, self.dropout) if self.training and self.dropout else None
+        hidden = to_channels(hidden).to(residual.dtype)
+        output = from_channels(
+            gated_residual(hidden, residual, self.linear.weight, self.linear.bias, dropout)
+        )
+        return output if self.prenorm else self.norm(output, mask)
+
+
+class Adapter(nn.Module):
+    """Calls any layer the way its `forward` asks: with `mask` if it names one, on an ordinary contiguous tensor."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+        self.takes_mask = "mask" in inspect.signature(module.forward).parameters
+
+    def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        inputs = inputs.contiguous() if mask is None else (inputs * mask[..., None]).contiguous()
+        output = self.module(inputs, mask=mask) if self.takes_mask else self.module(inputs)
+        # Recurrent layers, torch's and S4's among them, return their last state too.
+        return output[0] if isinstance(output, tuple) else output
+
+
+def tied_dropout(channels: Tensor, probability: float) -> Tensor:
+    """Two sets of multipliers, (2, width, batch, 1): one draw for each sample and channel, held over time."""
+    return F.dropout(
+        torch.ones(2, *channels.shape[:2], 1, dtype=channels.dtype, device=channels.device), probability
+    )

@@ -1,0 +1,35 @@
+"""From a task's inputs to (batch, length, d_model), laid out as `ops.layout` describes."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from lra_bench.ops.layout import from_channels
+from lra_bench.ops.precision import without_autocast
+
+
+class TokenEncoder(nn.Embedding):
+    def forward(self, tokens: Tensor) -> Tensor:
+        """tokens (batch, length)"""
+        return from_channels(
+            self.weight.T.contiguous().index_select(1, tokens.flatten()).view(-1, *tokens.shape)
+        )
+
+
+class SeriesEncoder(nn.Linear):
+    def forward(self, series: Tensor) -> Tensor:
+        """series (batch, length, channels). Half precision would merge neighbouring grey levels."""
+        with without_autocast(series):
+            encoded = torch.addmm(
+                self.bias[:, None], self.weight, series.flatten(0, 1).T.to(self.weight.dtype)
+            )
+        return from_channels(encoded.view(-1, *series.shape[:2]))
+
+
+def sinusoidal_positions(like: Tensor) -> Tensor:
+    """(length, d_model), for an encoded batch."""
+    _, length, width = like.shape
+    frequencies = torch.exp(-math.log(10_000) * torch.arange(0, width, 2, device=like.device) / width)
+    angles = torch.arange(length, device=like.device)[:, None] * frequencies
+    return torch.cat([angles.sin(), angles.cos()], 1)[:, :width].to(like.dtype)

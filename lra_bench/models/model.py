@@ -1,0 +1,186 @@
+"""The whole model: encoder, blocks, pooling and head."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from lra_bench.errors import UserError
+from lra_bench.models.encoders import SeriesEncoder, TokenEncoder, sinusoidal_positions
+from lra_bench.models.heads import PairHead, pool
+from lra_bench.models.norms import BatchNorm
+from lra_bench.ops.backends import BackendChoice
+from lra_bench.ssm.kernel import Kernel
+from lra_bench.ssm.layer import LayerState, SSMLayer
+
+
+@dataclass(frozen=True)
+class TaskShape:
+    """Inputs are tokens below `vocab_size`, or series of `channels` reals."""
+
+    max_length: int
+    n_outputs: int
+    vocab_size: int | None = None
+    channels: int | None = None
+    paired: bool = False
+
+
+class ModelState(NamedTuple):
+    layers: tuple[LayerState, ...]
+    pooled: Tensor  # (batch, d_model)
+    steps: int
+
+
+class SequenceModel(nn.Module):
+    def __init__(
+        self,
+        shape: TaskShape,
+        d_model: int,
+        blocks: list[nn.Module],
+        final_norm: nn.Module | None,
+        pooling: str,
+    ) -> None:
+        super().__init__()
+        self.shape, self.pooling = shape, pooling
+        self.encoder = (
+            TokenEncoder(shape.vocab_size, d_model)
+            if shape.vocab_size
+            else SeriesEncoder(shape.channels or 1, d_model)
+        )
+        self.blocks: Any = nn.ModuleList(blocks)
+        self.final_norm = final_norm
+        self.head = (PairHead if shape.paired else nn.Linear)(d_model, shape.n_outputs)
+        self.adds_positions = any(getattr(module, "needs_positions", False) for module in self.modules())
+        self.recompute = False
+
+    def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Tokens (batch, length) or series (batch, length, channels), padded on the right, to (batch, n_outputs).
+
+        A paired task has an axis of 2 after the batch, in `lengths` too.
+        """
+        if self.shape.paired:
+            inputs, lengths = inputs.flatten(0, 1), None if lengths is None else lengths.flatten()
+        mask = self._mask(inputs, lengths)
+        return self.head(pool(self.features(inputs, mask), mask, self.pooling))
+
+    def features(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        """(batch, length, d_model), before pooling. `mask` is (batch, length), 0 on padding."""
+        hidden = self.encoder(inputs)
+        if self.adds_positions:
+            hidden = hidden + sinusoidal_positions(hidden)
+        if mask is not None:
+            hidden = hidden * mask[..., None]
+        for block in self.blocks:
+            if self.recompute and torch.is_grad_enabled():
+                hidden = checkpoint(block, hidden, mask, use_reentrant=False, context_fn=self._recomputation)
+            else:
+                hidden = block(hidden, mask)
+        return hidden if self.final_norm is None else self.final_norm(hidden, mask)
+
+    def initial_state(self, batch: int) -> ModelState:
+        """The state before the first token, for `step`."""
+        if self.shape.paired or len(self._of_type(SSMLayer)) != len(self.blocks):
+            raise UserError("Only a state-space model of single sequences has a recurrent view.")
+        layers = tuple(block.layer.initial_state(batch) for block in self.blocks)
+        return ModelState(layers, self.encoder.weight.new_zeros(batch, 1), 0)
+
+    @torch.no_grad()
+    def step(self, inputs: Tensor, state: ModelState) -> tuple[Tensor, ModelState]:
+        """One token (batch,) or sample (batch, channels), to what `forward` gives for the sequence so far."""
+        if self.training:
+            raise UserError(
+                "Call model.eval() before stepping: batch norm and dropout train on whole sequences."
+            )
+        hidden, layers = self.encoder(inputs[:, None]), []
+        for block, layer_state in zip(self.blocks, state.layers, strict=True):
+            hidden, layer_state = block.step(hidden, layer_state)
+            layers.append(layer_state)
+        pooled = (hidden if self.final_norm is None else self.final_norm(hidden))[:, 0]
+        if self.pooling == "mean":
+            pooled = torch.lerp(state.pooled, pooled, 1 / (state.steps + 1))
+        return self.head(pooled), ModelState(tuple(layers), pooled, state.steps + 1)
+
+    def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
+        """Each trainable parameter under "decay", "no_decay", "ssm" or "dt".
+
+        Its module decides, if it has a `parameter_group(name)` method. Otherwise matrices decay, and biases, norms
+        and embeddings do not.
+        """
+        groups: dict[str, list[nn.Parameter]] = {"decay": [], "no_decay": [], "ssm": [], "dt": []}
+        for path, parameter in self.named_parameters():
+            owner_path, _, name = path.rpartition(".")
+            owner: Any = self.get_submodule(owner_path)
+            group = "decay" if parameter.ndim > 1 and not isinstance(owner, nn.Embedding) else "no_decay"
+            if hasattr(owner, "parameter_group"):
+                group = owner.parameter_group(name)
+            if group not in groups:
+                raise UserError(f"{path} asks for the group '{group}'. Choose from: {', '.join(groups)}.")
+            if parameter.requires_grad:
+                groups[group].append(parameter)
+        return groups
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return self._of_type(Kernel)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for kernel in self.kernels for note in kernel.notes))
+
+    def backend(self, device: torch.device | str) -> BackendChoice | None:
+        return self.kernels[0].backend_on(torch.device(device)) if self.kernels else None
+
+    def share_norm_statistics(self) -> None:
+        """From now on, batch norm takes its statistics over all ranks."""
+        for norm in self._of_type(BatchNorm):
+            norm.across_ranks = True
+
+    @contextmanager
+    def fixed_kernels(self) -> Iterator[None]:
+        """For evaluation: each layer computes its kernel once."""
+        with ExitStack() as stack:
+            for layer in self._of_type(SSMLayer):
+                stack.enter_context(layer.fixed_kernel())
+            yield
+
+    @contextmanager
+    def sampled_at(self, rate: float) -> Iterator[None]:
+        """Read signals sampled at `rate` times the rate of training, by dividing each Δ by it."""
+        if not 0 < rate < float("inf"):
+            raise UserError(f"The sampling rate must be above zero; it is {rate}.")
+        if rate != 1 and not self.kernels:
+            raise UserError(
+                "Only a state-space backbone has a step size to rescale for another sampling rate."
+            )
+        with _set_on_all(self._of_type(SSMLayer), "rate", rate):
+            yield
+
+    def _recomputation(self) -> tuple[Any, Any]:
+        """A block's second pass must not count its batch in the running statistics again."""
+        return nullcontext(), _set_on_all(self._of_type(BatchNorm), "tracks_statistics", False)
+
+    def _mask(self, inputs: Tensor, lengths: Tensor | None) -> Tensor | None:
+        if lengths is None:
+            return None
+        return (torch.arange(inputs.shape[1], device=inputs.device) < lengths[:, None]).to(
+            self.encoder.weight.dtype
+        )
+
+    def _of_type(self, kind: type) -> list[Any]:
+        return [module for module in self.modules() if isinstance(module, kind)]
+
+
+@contextmanager
+def _set_on_all(modules: list[nn.Module], name: str, value: Any) -> Iterator[None]:
+    before = [getattr(module, name) for module in modules]
+    for module in modules:
+        setattr(module, name, value)
+    try:
+        yield
+    finally:
+        for module, old in zip(modules, before, strict=True):
+            setattr(module, name, old)

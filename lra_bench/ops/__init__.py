@@ -1,0 +1,1 @@
+"""Fast operations, each beside the plain reference that it is tested against."""

@@ -1,0 +1,90 @@
+"""Batch normalisation that leaves padding out and can pool its statistics over ranks.
+
+Values are (channels, positions). A mask is (positions,), 1 where a position is real and 0 where it is padding.
+"""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from lra_bench.ops.precision import without_autocast
+from lra_bench.ops.tiling import tiles
+
+EPSILON = 1e-5
+TILE_SIZE = 2**18
+
+
+def batch_norm_reference(values: Tensor, weight: Tensor, bias: Tensor, mask: Tensor | None) -> Tensor:
+    real = values if mask is None else values[:, mask > 0]
+    variance, mean = torch.var_mean(real, 1, correction=0, keepdim=True)
+    output = (values - mean) / torch.sqrt(variance + EPSILON) * weight[:, None] + bias[:, None]
+    return output if mask is None else output * mask
+
+
+def batch_norm(
+    values: Tensor, weight: Tensor, bias: Tensor, mask: Tensor | None, across_ranks: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`batch_norm_reference`, with the mean and the unbiased variance that running statistics take."""
+    return _BatchNorm.apply(values, weight, bias, mask, across_ranks)
+
+
+class _BatchNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, mask: Tensor | None, across_ranks: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        with without_autocast(values):
+            count, mean, variance = _moments(values, mask, across_ranks)
+        inverse_deviation = torch.rsqrt(variance + EPSILON)
+        output = normalize(values, mean, inverse_deviation * weight, bias, mask)
+        unbiased = variance * count / (count - 1).clamp(min=1)
+        ctx.save_for_backward(values, weight, mask, count, mean, inverse_deviation)
+        ctx.across_ranks = across_ranks
+        ctx.mark_non_differentiable(mean, unbiased)
+        return output, mean, unbiased
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        values, weight, mask, count, mean, inverse_deviation = ctx.saved_tensors
+        sums = values.new_empty(2, len(values))
+        for tile in tiles(*values.shape, TILE_SIZE, values):
+            real_grad = grad[tile] if mask is None else grad[tile] * mask
+            sums[0, tile] = real_grad.sum(1)
+            sums[1, tile] = (values[tile] - mean[tile, None]).mul_(real_grad).sum(1)
+        bias_grad, weight_grad = sums[0].clone(), sums[1] * inverse_deviation
+        if ctx.across_ranks:
+            dist.all_reduce(sums)
+        scale = inverse_deviation * weight
+        slope = -scale * inverse_deviation**2 * sums[1] / count
+        values_grad = normalize(values, mean, slope, -scale * sums[0] / count, None)
+        values_grad.addcmul_(grad, scale[:, None])
+        return values_grad if mask is None else values_grad.mul_(mask), weight_grad, bias_grad, None, None
+
+
+def normalize(values: Tensor, mean: Tensor, scale: Tensor, shift: Tensor, mask: Tensor | None) -> Tensor:
+    """(values − mean) · scale + shift, and zero on padding."""
+    output = (values * scale[:, None]).add_((shift - mean * scale)[:, None])
+    return output if mask is None else output.mul_(mask)
+
+
+def _moments(values: Tensor, mask: Tensor | None, across_ranks: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The count, mean and variance of each channel's real positions."""
+    moments = values.new_empty(3, len(values), dtype=torch.float64)
+    count = values.new_full((), values.shape[1]) if mask is None else mask.sum()
+    for tile in tiles(*values.shape, TILE_SIZE, values):
+        real = values[tile] if mask is None else values[tile] * mask
+        mean = real.sum(1) / count.clamp(min=1)
+        centred = real - mean[:, None] if mask is None else real.addcmul_(mean[:, None], mask, value=-1)
+        moments[1, tile], moments[2, tile] = mean, centred.square_().sum(1)
+    # Plain sums add up over ranks, and float64 keeps the variance that their difference holds.
+    moments[0] = count
+    moments[2] += moments[0] * moments[1] ** 2
+    moments[1] *= moments[0]
+    if across_ranks:
+        dist.all_reduce(moments)
+    count = moments[0].clamp(min=1)
+    mean = moments[1] / count
+    variance = (moments[2] / count - mean**2).clamp(min=0)
+    return count.to(values.dtype), mean.to(values.dtype), variance.to(values.dtype)

@@ -1,0 +1,102 @@
+"""The position-wise half of an S4 block: GELU, dropout, a linear layer, GLU, dropout and the residual sum.
+
+Tensors are (channels, batch, length), so the linear layer is one matrix product over all positions.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from lra_bench.ops.precision import matmul_dtype, without_autocast
+from lra_bench.ops.tiling import tiles
+
+TILE_SIZE = 2**18
+
+
+def gated_residual_reference(
+    hidden: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, dropout: Tensor | None = None
+) -> Tensor:
+    """weight (2 · channels, channels), bias (2 · channels,), dropout (2, channels, batch, 1) of multipliers."""
+    before, after = (1, 1) if dropout is None else dropout
+    mixed = torch.einsum("oc,cbl->obl", weight, F.gelu(hidden) * before) + bias[:, None, None]
+    return residual + F.glu(mixed, 0) * after
+
+
+def gated_residual(
+    hidden: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, dropout: Tensor | None = None
+) -> Tensor:
+    """`gated_residual_reference`, a tile of positions at a time. Under autocast only the products are cast."""
+    return _GatedResidual.apply(hidden, residual, weight, bias, dropout, matmul_dtype(hidden))
+
+
+class _GatedResidual(torch.autograd.Function):
+    """Keeps `hidden` and the gate. The residual and the output, which it also needs, its neighbours keep anyway."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        hidden: Tensor,
+        residual: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        dropout: Tensor | None,
+        dtype: torch.dtype,
+    ) -> Tensor:
+        weight, bias = weight.to(dtype), bias.to(dtype)
+        output, gates = residual.new_empty(residual.shape), []
+        with without_autocast(hidden):
+            for tile, before, after in _position_tiles(hidden, dropout):
+                active = _scaled(F.gelu(hidden[tile]), before)
+                mixed = torch.addmm(bias[:, None], weight, active.flatten(1).to(dtype))
+                value, logit = mixed.view(2, *active.shape)
+                gates.append(logit.sigmoid())
+                _store(output[tile], torch.addcmul, residual[tile], _scaled(value, after), gates[-1])
+        ctx.save_for_backward(hidden, residual, output, weight, dropout, *gates)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None, None]:
+        hidden, residual, output, weight, dropout, *gates = ctx.saved_tensors
+        hidden_grad = hidden.new_empty(hidden.shape)
+        weight_grad, bias_grad = hidden.new_zeros(weight.shape), hidden.new_zeros(len(weight))
+        with without_autocast(hidden):
+            for (tile, before, after), gate in zip(_position_tiles(hidden, dropout), gates, strict=True):
+                mixed_grad = hidden.new_empty(2, *gate.shape)
+                value_grad, logit_grad = mixed_grad[0], mixed_grad[1]
+                _store(value_grad, torch.mul, output_grad[tile], gate)
+                _store(logit_grad, torch.sub, output_grad[tile], value_grad)
+                logit_grad.mul_(output[tile] - residual[tile])
+                _scaled(value_grad, after)
+                mixed_grad = mixed_grad.view(len(weight), -1)
+                bias_grad += mixed_grad.sum(1)
+                mixed_grad = mixed_grad.to(weight.dtype)
+                active = _scaled(F.gelu(hidden[tile]), before)
+                weight_grad += mixed_grad @ active.flatten(1).to(weight.dtype).T
+                active_grad = _scaled((weight.T @ mixed_grad).to(hidden.dtype).view(gate.shape), before)
+                hidden_grad[tile] = torch.ops.aten.gelu_backward(active_grad, hidden[tile])
+        return hidden_grad, output_grad, weight_grad, bias_grad, None, None
+
+
+def _position_tiles(
+    hidden: Tensor, dropout: Tensor | None
+) -> Iterator[tuple[tuple[slice, slice, slice], Tensor | None, Tensor | None]]:
+    """Several short sequences or a stretch of a long one, with their two dropout multipliers."""
+    channels, batch, length = hidden.shape
+    for rows in tiles(batch, channels * length, TILE_SIZE, hidden):
+        before, after = (None, None) if dropout is None else dropout[:, :, rows]
+        for steps in tiles(length, channels, TILE_SIZE, hidden):
+            yield (slice(None), rows, steps), before, after
+
+
+def _scaled(values: Tensor, multipliers: Tensor | None) -> Tensor:
+    return values if multipliers is None else values.mul_(multipliers)
+
+
+def _store(target: Tensor, operation: Any, *operands: Tensor) -> None:
+    if torch.compiler.is_compiling():  # It cannot trace `out=` into a view, and fuses the copy away.
+        target.copy_(operation(*operands))
+    else:
+        operation(*operands, out=target)

@@ -1,0 +1,8 @@
+"""State-space kernels, and the layer that convolves with any of them."""
+
+from lra_bench.ssm.dense import DenseKernel
+from lra_bench.ssm.diagonal import DiagonalKernel
+from lra_bench.ssm.dplr import DPLRKernel
+from lra_bench.ssm.layer import SSMLayer
+
+__all__ = ["DPLRKernel", "DenseKernel", "DiagonalKernel", "SSMLayer"]

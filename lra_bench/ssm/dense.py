@@ -1,0 +1,30 @@
+"""The dense kernel (LSSL): A is a full matrix."""
+
+from torch import Tensor
+
+from lra_bench.ops.krylov import krylov
+from lra_bench.ssm.discretization import discretize_dense
+from lra_bench.ssm.kernel import ContinuousSystem, Kernel, parameter
+from lra_bench.ssm.start import KernelOptions, Start
+
+
+class DenseKernel(Kernel):
+    """Nothing holds A stable, so this is the one backbone that can start from any matrix, or diverge."""
+
+    backbone = "dense"
+
+    def _create_parameters(self, start: Start, options: KernelOptions) -> None:
+        A, B = start.dense()
+        self.A = parameter(A, options.train_a)
+        self.B = parameter(B, options.train_b)
+        self.C = parameter(start.C)
+
+    def continuous(self) -> ContinuousSystem:
+        A, B = self._per_channel(self.A.double()), self._per_channel(self.B.double())
+        return ContinuousSystem(A, B, self.C.double(), self._dt())
+
+    def _taps(self, length: int, rate: float) -> Tensor:
+        A, B, _, dt = self.continuous()
+        dt = dt[:, None] / rate
+        increment, B = discretize_dense(dt[..., None] * A, dt * B, self.discretization)
+        return krylov(increment.to(self.dtype), B.to(self.dtype), self.C.transpose(0, 1), length)

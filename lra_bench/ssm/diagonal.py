@@ -1,0 +1,50 @@
+"""The diagonal kernel (S4D): K[l] = 2 Re Σₙ Cₙ B̄ₙ Āₙˡ, over one mode of each conjugate pair."""
+
+import torch
+from torch import Tensor
+
+from lra_bench.hippo.normal_form import from_modes, to_blocks
+from lra_bench.ops.vandermonde import vandermonde
+from lra_bench.ssm.discretization import discretize_diagonal
+from lra_bench.ssm.kernel import ContinuousSystem, Kernel, as_complex, parameter
+from lra_bench.ssm.recurrence import DiagonalRecurrence
+from lra_bench.ssm.start import KernelOptions, Start
+
+MIN_DECAY = 1e-4
+
+
+class DiagonalKernel(Kernel):
+    backbone = "diagonal"
+
+    def _create_parameters(self, start: Start, options: KernelOptions) -> None:
+        eigenvalues, B, P, C = start.modal()
+        if rank := P.shape[1]:
+            self.notes.append(f"The diagonal form drops the rank-{rank} term of {self.init}.")
+        if -eigenvalues.real.max() < MIN_DECAY:
+            self.notes.append(f"Undamped modes of {self.init} start with a decay rate of {MIN_DECAY}.")
+        self.log_decay = parameter((-eigenvalues.real).clamp(min=MIN_DECAY).log(), options.train_a)
+        self.frequency = parameter(eigenvalues.imag, options.train_a)
+        self.B = parameter(B, options.train_b)
+        self.C = parameter(C)
+
+    def continuous(self) -> ContinuousSystem:
+        eigenvalues, B, C = self._modes()
+        return ContinuousSystem(to_blocks(eigenvalues), from_modes(B), from_modes(C.conj()), self._dt())
+
+    def recurrence(self, rate: float = 1.0) -> DiagonalRecurrence:
+        log_poles, B, C = self._discrete(rate)
+        return DiagonalRecurrence(*(part.to(self.complex_dtype) for part in (log_poles.expm1(), B, C[0])))
+
+    def _taps(self, length: int, rate: float) -> Tensor:
+        log_poles, B, C = self._discrete(rate)
+        return vandermonde((C * B).transpose(0, 1).to(self.complex_dtype), log_poles, length)
+
+    def _modes(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Λ and B (d_model, N/2), and C (directions, d_model, N/2)."""
+        eigenvalues = torch.complex(-self.log_decay.double().exp(), self.frequency.double())
+        return self._per_channel(eigenvalues), self._per_channel(as_complex(self.B)), as_complex(self.C)
+
+    def _discrete(self, rate: float) -> tuple[Tensor, Tensor, Tensor]:
+        eigenvalues, B, C = self._modes()
+        dt = self._dt(rate)[:, None]
+        return *discretize_diagonal(dt * eigenvalues, dt * B, self.discretization), C

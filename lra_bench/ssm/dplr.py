@@ -1,0 +1,123 @@
+"""The DPLR kernel (S4): A = Λ − p p*, under the bilinear rule.
+
+The kernel's generating function Σ K[l] ζˡ follows from Cauchy sums over Λ by the Woodbury identity, and an
+inverse FFT gives K. S4 takes ζ on the unit circle. Here ζ lies on a circle of radius ρ = exp(−1/L), and K is
+multiplied by ρ⁻ˡ afterwards. That keeps every node away from every pole, so undamped modes (LegT, FouT) and the
+node at −1 need no special case, at the price of a factor e in rounding error.
+
+Cutting the series at L turns C into C̃ = C (I − ρᴸ Āᴸ). As in S4, the parameter is C̃, for L = `max_length`.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from lra_bench.errors import UserError
+from lra_bench.hippo.normal_form import from_modes, to_blocks, to_modes
+from lra_bench.ops.backends import BackendChoice, choose_backend
+from lra_bench.ops.cauchy import cauchy
+from lra_bench.ops.vandermonde import vandermonde
+from lra_bench.ssm.discretization import discretize_dense, discretize_diagonal
+from lra_bench.ssm.kernel import ContinuousSystem, Kernel, as_complex, parameter
+from lra_bench.ssm.start import KernelOptions, Start
+
+MIN_DECAY = 1e-12  # Stands for zero, which has no logarithm. The low-rank term damps such modes.
+
+
+class DPLRKernel(Kernel):
+    backbone = "dplr"
+
+    def _create_parameters(self, start: Start, options: KernelOptions) -> None:
+        eigenvalues, B, P, C = start.modal()
+        if not P.any():
+            raise UserError(f"model.init={self.init} has no low-rank term. Return P, or use model=diagonal.")
+        self.log_decay = parameter((-eigenvalues.real).clamp(min=MIN_DECAY).log(), options.train_a)
+        self.frequency = parameter(eigenvalues.imag, options.train_a)
+        self.P = parameter(P, options.train_a)
+        self.B = parameter(B, options.train_b)
+        with torch.no_grad():
+            self.C = parameter(self._truncated(from_modes(C.conj()), self.max_length, 1.0))
+
+    def backend_on(self, device: torch.device) -> BackendChoice:
+        return choose_backend(self.backend, device)
+
+    def continuous(self) -> ContinuousSystem:
+        truncated = from_modes(as_complex(self.C).conj()).transpose(0, 1)
+        C = torch.linalg.solve_ex(self._truncation(self.max_length, 1.0), truncated, left=False).result
+        return ContinuousSystem(*self._dense(), C.transpose(0, 1), self._dt())
+
+    def _taps(self, length: int, rate: float) -> Tensor:
+        size = max(length, self.max_length)
+        is_as_trained = size == self.max_length and rate == 1
+        C = as_complex(self.C) if is_as_trained else self._truncated(self.continuous().C, size, rate)
+        eigenvalues, B, P = self._modes()
+        dt = self._dt(rate)[:, None]
+        rows = torch.cat([C.transpose(0, 1), P.conj()], 1)
+        columns = torch.cat([B[:, None], P], 1) * dt[..., None]
+        numerators = (rows[:, :, None] * columns[:, None]).flatten(1, 2)
+
+        steps = torch.arange(size, dtype=torch.float64, device=dt.device)
+        nodes = torch.exp(-(1 + 2j * math.pi * steps[: size // 2 + 1]) / size)
+        sums = self._resolvent_sums(numerators, dt * eigenvalues, nodes, size).unbind(1)
+        table = [
+            list(sums[first : first + columns.shape[1]]) for first in range(0, len(sums), columns.shape[1])
+        ]
+        spectrum = _woodbury(table, ((1 + nodes) / 2).to(self.complex_dtype))
+        return torch.fft.irfft(spectrum, size)[..., :length] * torch.exp(steps[:length] / size).to(self.dtype)
+
+    def _resolvent_sums(self, numerators: Tensor, poles: Tensor, nodes: Tensor, size: int) -> Tensor:
+        """Σₙ numerators / ((1 − ζ) − poles · (1 + ζ)/2) over both halves, as (d_model, numerators, nodes)."""
+        backend = _backend_name(self.backend, poles.device)
+        if backend == "blocked":
+            # At these nodes each sum is the DFT of a diagonal kernel, which matrix products give faster.
+            log_poles, gain = discretize_diagonal(poles, torch.ones_like(poles), "bilinear")
+            log_poles = log_poles - 1 / size
+            weights = numerators * (gain / (1 - torch.exp(size * log_poles)))[:, None]
+            return torch.fft.rfft(vandermonde(weights.to(self.complex_dtype), log_poles, size))
+        numerators, poles = (
+            torch.cat([half, half.conj()], -1).to(self.complex_dtype) for half in (numerators, poles)
+        )
+        warped = (2 * (1 - nodes) / (1 + nodes)).to(self.complex_dtype)
+        return cauchy(numerators, warped, poles, backend) * (2 / (1 + nodes)).to(self.complex_dtype)
+
+    def _modes(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Λ and B (d_model, N/2), and P (d_model, rank, N/2)."""
+        eigenvalues = torch.complex(-self.log_decay.double().exp(), self.frequency.double())
+        B, P = as_complex(self.B), as_complex(self.P)
+        return self._per_channel(eigenvalues), self._per_channel(B), self._per_channel(P)
+
+    def _dense(self) -> tuple[Tensor, Tensor]:
+        eigenvalues, B, P = self._modes()
+        return to_blocks(eigenvalues) - from_modes(P).mT @ from_modes(P), from_modes(B)
+
+    def _truncation(self, size: int, rate: float) -> Tensor:
+        """I − ρᴸ Āᴸ, (d_model, N, N). Ā is a contraction and ρᴸ = 1/e, so this is always well conditioned."""
+        A, B = self._dense()
+        increment, _ = discretize_dense(self._dt(rate)[:, None, None] * A, B, "bilinear")
+        identity = torch.eye(A.shape[-1], dtype=A.dtype, device=A.device)
+        return identity - torch.linalg.matrix_power(identity + increment, size) / math.e
+
+    def _truncated(self, C: Tensor, size: int, rate: float) -> Tensor:
+        """A real C (directions, d_model, N) to the complex C̃ (directions, d_model, N/2)."""
+        return to_modes((C.transpose(0, 1) @ self._truncation(size, rate)).transpose(0, 1)).conj()
+
+
+@torch.compiler.assume_constant_result
+def _backend_name(requested: str, device: torch.device) -> str:
+    return choose_backend(requested, device).name
+
+
+def _woodbury(table: list[list[Tensor]], half_step: Tensor) -> Tensor:
+    """Fold the low-rank terms into the sums for (C̃, B), one rank at a time, as (d_model, directions, nodes).
+
+    `table` has a row for each C̃ and then each p*, and a column for B and then each p.
+    """
+    while len(table[0]) > 1:
+        *table, (*last_row, corner) = table
+        gain = half_step / (1 + half_step * corner)
+        feedback = [gain * entry for entry in last_row]
+        table = [
+            [entry - row[-1] * loop for entry, loop in zip(row, feedback, strict=False)] for row in table
+        ]
+    return torch.stack([row[0] for row in table], 1)

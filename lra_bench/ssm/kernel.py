@@ -1,0 +1,118 @@
+"""What the dense, DPLR and diagonal kernels share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lra_bench import catalog
+from lra_bench.errors import UserError
+from lra_bench.ops.backends import BackendChoice
+from lra_bench.ops.precision import without_autocast
+from lra_bench.ssm.discretization import discretize_dense
+from lra_bench.ssm.recurrence import DenseRecurrence, Recurrence
+from lra_bench.ssm.start import KernelOptions, Start
+
+
+class ContinuousSystem(NamedTuple):
+    """Real and float64. The kernel is C Āˡ B̄."""
+
+    A: Tensor  # (d_model, N, N)
+    B: Tensor  # (d_model, N)
+    C: Tensor  # (directions, d_model, N)
+    dt: Tensor  # (d_model,)
+
+
+class Kernel(nn.Module, ABC):
+    """Turns the parameters of `d_model` systems into their convolution kernels. `forward` changes no state.
+
+    Further keywords are the fields of `KernelOptions`.
+    """
+
+    backbone: ClassVar[str]
+
+    def __init__(
+        self,
+        d_model: int,
+        d_state: int,
+        max_length: int,
+        *,
+        init: str = "legs",
+        discretization: str | None = None,
+        backend: str = "auto",
+        **keywords: Any,
+    ) -> None:
+        super().__init__()
+        options = KernelOptions(**keywords)
+        self.discretization = (
+            discretization or catalog.STATE_SPACE_BACKBONES[self.backbone].discretizations[0]
+        )
+        catalog.check_kernel(self.backbone, init, d_state, self.discretization, backend)
+        self.d_model, self.max_length, self.directions = d_model, max_length, options.directions
+        self.init, self.backend = init, backend
+        self.notes: list[str] = []
+        start = Start(d_model, d_state, init, options)
+        self.log_dt = parameter(start.log_dt, options.train_dt)
+        self._create_parameters(start, options)
+
+    def forward(self, length: int, rate: float = 1.0) -> Tensor:
+        """(directions, d_model, length), for a signal sampled at `rate` times the rate of training."""
+        if length < 1:
+            raise UserError(f"A kernel's length must be at least 1, not {length}.")
+        with without_autocast(self.log_dt):
+            return self._taps(length, rate).transpose(0, 1)
+
+    @abstractmethod
+    def continuous(self) -> ContinuousSystem:
+        """The system as it now stands, dense and with both halves of each conjugate pair."""
+
+    def recurrence(self, rate: float = 1.0) -> Recurrence:
+        """The forward direction, discretised, to run one step at a time."""
+        A, B, C, dt = self.continuous()
+        dt = dt[:, None] / rate
+        increment, B = discretize_dense(dt[..., None] * A, dt * B, self.discretization)
+        return DenseRecurrence(*(part.to(self.dtype) for part in (increment, B, C[0])))
+
+    def backend_on(self, device: torch.device) -> BackendChoice:
+        return BackendChoice("torch", f"the {self.backbone} kernel needs only matrix products")
+
+    def parameter_group(self, name: str) -> str:
+        """A and B, and Δ, have rates of their own and no decay. C trains like any weight."""
+        return {"log_dt": "dt", "C": "decay"}.get(name, "ssm")
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.log_dt.dtype
+
+    @property
+    def complex_dtype(self) -> torch.dtype:
+        return torch.complex128 if self.dtype == torch.float64 else torch.complex64
+
+    @abstractmethod
+    def _create_parameters(self, start: Start, options: KernelOptions) -> None: ...
+
+    @abstractmethod
+    def _taps(self, length: int, rate: float) -> Tensor:
+        """(d_model, directions, length)"""
+
+    def _dt(self, rate: float = 1.0) -> Tensor:
+        """(d_model,) in float64, as is all that follows from it until the powers of Ā: it is small."""
+        return self.log_dt.double().exp() / rate
+
+    def _per_channel(self, shared: Tensor) -> Tensor:
+        """(n_ssm, ...) to (d_model, ...)"""
+        copies = self.d_model // len(shared)
+        return shared if copies == 1 else shared.expand(copies, *shared.shape).flatten(0, 1)
+
+
+def parameter(values: Tensor, trainable: bool = True) -> nn.Parameter:
+    """Complex values gain a last axis of 2: DDP, autocast and optimizers all mishandle complex parameters."""
+    real = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+    stored = real.detach().to(torch.get_default_dtype(), copy=True).contiguous()
+    return nn.Parameter(stored, requires_grad=trainable)
+
+
+def as_complex(stored: Tensor) -> Tensor:
+    """The complex128 values of a `parameter`."""
+    return torch.view_as_complex(stored.double())
