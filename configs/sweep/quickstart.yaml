@@ -1,0 +1,9 @@
+description: Three backbones from HiPPO and random starts on a generated task. Minutes on a CPU, with no download.
+
+base: {task: delay, recipe: small}
+grid:
+  model: [dense, dplr, diagonal]
+  model.init: [legs, random]
+  seed: [0, 1]
+include:
+  - {model: dense, model.init: gaussian}

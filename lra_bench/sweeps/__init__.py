@@ -1,0 +1,1 @@
+"""Sweep files, their manifests, the local and Slurm launchers, and the state of every run."""

@@ -1,0 +1,106 @@
+"""Slurm's commands."""
+
+import os
+import re
+import subprocess
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from lra_bench.errors import UserError
+
+DEFAULT_MAX_ARRAY_SIZE = 1001
+_TIMEOUT_SECONDS = 60
+# Any other state, even one that a later Slurm adds, is live.
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
+    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
+}
+
+
+class SlurmError(UserError):
+    """Slurm refused a command, or could not be reached."""
+
+
+@dataclass(frozen=True)
+class Job:
+    array_id: str
+    index: int
+    state: str
+    reason: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.array_id}_{self.index}"
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in _ENDED
+
+
+Jobs = dict[tuple[str, int], Job]  # By job name and array index.
+
+
+def queued_jobs(names: Collection[str]) -> Jobs:
+    """The array tasks that the controller knows: the live ones, and those that ended minutes ago."""
+    options = ("--all", "--array", "--noheader", "--states=all", "--format=%j|%i|%T|%r")
+    jobs = _parse(_call("squeue", *options, f"--name={','.join(names)}"))
+    # A script that was submitted again by hand has two jobs of one name.
+    return dict(sorted(jobs, key=lambda item: (item[1].is_live, int(item[1].array_id))))
+
+
+def accounted_jobs(array_ids: Collection[str]) -> Jobs:
+    """The array tasks that accounting remembers. It only explains how a job ended, so it may be absent."""
+    options = ("--allocations", "--noheader", "--parsable2", "--format=JobName,JobID,State")
+    try:
+        return dict(_parse(_call("sacct", *options, f"--jobs={','.join(array_ids)}")))
+    except SlurmError:
+        return {}
+
+
+def max_array_size() -> int:
+    settings = _call("scontrol", "show", "config")
+    limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", settings)
+    return min(map(int, limits), default=DEFAULT_MAX_ARRAY_SIZE)
+
+
+def submit(script: Path, job_name: str, after: Collection[str] = ()) -> str:
+    """Return the job's id. It starts once the jobs `after` have ended, however they end."""
+    dependency = [f"--dependency=afterany:{':'.join(after)}"] if after else []
+    # $SBATCH_JOB_NAME would replace a name that is given in the script alone.
+    answer = _call("sbatch", "--parsable", f"--job-name={job_name}", *dependency, str(script))
+    return answer.split()[-1].partition(";")[0]
+
+
+def is_running(job_id: str) -> bool:
+    return (
+        _call("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job_id}").strip() == "RUNNING"
+    )
+
+
+def requeue(job_id: str) -> None:
+    _call("scontrol", "requeue", job_id)
+
+
+def _parse(output: str) -> Iterator[tuple[tuple[str, int], Job]]:
+    """Read lines of `name|id|state[|reason]`, where an id is like `12_3` or `12_[0,4-7%2]`."""
+    lines = re.findall(r"^(.+)\|(\d+)_\[?([\d,-]+)[^|\n]*\|(\w+)[^|\n]*\|?(.*)$", output, re.MULTILINE)
+    for name, array_id, spans, state, reason in lines:
+        for first, last in re.findall(r"(\d+)(?:-(\d+))?", spans):
+            for index in range(int(first), int(last or first) + 1):
+                yield (name, index), Job(array_id, index, state, "" if reason == "None" else reason)
+
+
+def _call(*command: str) -> str:
+    # A user's default filter, such as $SQUEUE_PARTITION, would hide live jobs.
+    env = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SACCT_"))}
+    env["SLURM_BITSTR_LEN"] = "0"  # Never shorten a list of array indices.
+    try:
+        process = subprocess.run(command, env=env, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS)
+    except FileNotFoundError as error:
+        raise SlurmError(f"{command[0]} is not on the PATH; Slurm is reached from a login node.") from error
+    except subprocess.TimeoutExpired as error:
+        raise SlurmError(f"{command[0]} gave no answer in {_TIMEOUT_SECONDS} seconds.") from error
+    if process.returncode:
+        raise SlurmError(f"{command[0]} failed: {' '.join(process.stderr.split())}")
+    return process.stdout

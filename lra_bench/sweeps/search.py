@@ -1,0 +1,68 @@
+"""Seeded random search."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from omegaconf import MISSING
+
+from lra_bench.config.settings import KEYS, Settings
+from lra_bench.errors import UserError
+
+# Each maps a uniform draw from [0, 1) into the range from low to high.
+DISTRIBUTIONS: dict[str, Callable[[float, Any, Any], float]] = {
+    "uniform": lambda draw, low, high: low + draw * (high - low),
+    "log_uniform": lambda draw, low, high: math.exp((1 - draw) * math.log(low) + draw * math.log(high)),
+    "int_uniform": lambda draw, low, high: low + int(draw * (high - low + 1)),
+}
+
+
+@dataclass
+class RandomSearch:
+    samples: int = MISSING
+    seed: int = 0
+    space: dict[str, Any] = field(default_factory=dict)
+
+
+def draw_samples(space: dict[str, Any], count: int, seed: int, origin: str) -> list[Settings]:
+    """`space` maps `KEY` to a list of choices, or `KEY.DISTRIBUTION` to its bounds.
+
+    Each key has a stream of its own, so asking for more samples or more keys keeps the values drawn before.
+    """
+    samples: list[Settings] = [{} for _ in range(count)]
+    for name, values in space.items():
+        key, transform = _transform(name, values, origin)
+        # Of Python's generator, only random() is promised to stay the same from release to release.
+        stream = random.Random(f"{seed}/{key}")
+        for sample in samples:
+            sample[key] = transform(stream.random())
+    return samples
+
+
+def _transform(name: str, values: Any, origin: str) -> tuple[str, Callable[[float], Any]]:
+    key, _, kind = name.rpartition(".")
+    if kind not in DISTRIBUTIONS:
+        is_unknown_range = key in KEYS and key not in ("model", "model.layer_args")
+        if isinstance(values, list) and values and not is_unknown_range:
+            return name, lambda draw: values[int(draw * len(values))]
+        raise UserError(
+            f"{origin}: '{name}' takes a list of choices or a range such as {{uniform: [LOW, HIGH]}}. "
+            f"The ranges are {', '.join(DISTRIBUTIONS)}."
+        )
+    low, high = _bounds(key, kind, values, origin)
+    if kind == "int_uniform":
+        return key, lambda draw: DISTRIBUTIONS[kind](draw, low, high)
+    # Four digits read well in a table, and hide the last bit of exp(), which differs between machines.
+    return key, lambda draw: min(max(float(f"{DISTRIBUTIONS[kind](draw, low, high):.4g}"), low), high)
+
+
+def _bounds(key: str, kind: str, values: Any, origin: str) -> tuple[float, float]:
+    types, noun = ((int,), "whole numbers") if kind == "int_uniform" else ((int, float), "numbers")
+    is_pair = isinstance(values, list) and len(values) == 2 and all(type(value) in types for value in values)
+    if not is_pair or not -math.inf < values[0] <= values[1] < math.inf:
+        raise UserError(f"{origin}: {kind} of '{key}' takes two {noun}, [LOW, HIGH], not {values!r}.")
+    if kind == "log_uniform" and values[0] <= 0:
+        raise UserError(f"{origin}: log_uniform of '{key}' needs bounds above zero, not {values!r}.")
+    return values[0], values[1]
