@@ -1,3 +1,100 @@
+"""`train` and `eval`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from lra_bench.errors import UserError, require_choice
+
+if TYPE_CHECKING:
+    from lra_bench.results.record import RunRecord
+
 app = typer.Typer()
+
+
+@app.command()
+def train(
+    overrides: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as task=smnist model=dplr seed=1."),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder that holds the runs' folders.")] = Path("runs"),
+    saved_config: Annotated[
+        Path | None, typer.Option("--config", help="Replay a run's config.yaml, in place of any recipe.")
+    ] = None,
+) -> None:
+    """Train and test one run. The same command starts it, resumes it, or skips it once it has finished."""
+    from lra_bench.config.resolve import Resolver
+    from lra_bench.config.settings import parse_overrides
+    from lra_bench.config.task import load_task
+    from lra_bench.data import prepare
+    from lra_bench.results.record import RunFolder
+    from lra_bench.training.saved_config import read_config
+
+    settings = parse_overrides(overrides or [])
+    config = read_config(saved_config, settings) if saved_config else Resolver().resolve(settings)
+    prepare(load_task(config.task))
+
+    from lra_bench.training.run import run
+
+    outcome = run(config, out)
+    record, folder = outcome.record, RunFolder(out / outcome.record.name)
+    if outcome.is_rank_zero:
+        if record.status == "failed":
+            raise UserError(f"{record.error}\nThe run failed. Its log is {folder.log_file}")
+        print(_summary(record))
+        print(f"Folder: {folder.path}")
+    if not record.is_finished:
+        raise typer.Exit(128 + outcome.signal if outcome.signal else 1)
+
+
+@app.command("eval")
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="The folder of one run.")],
+    split: Annotated[str, typer.Option(help="train, val or test.")] = "test",
+    rate: Annotated[
+        float, typer.Option(help="The sample rate against that of training: 0.5 keeps every second step.")
+    ] = 1.0,
+) -> None:
+    """Score the selected checkpoint of a saved run."""
+    require_choice("--split", split, ("train", "val", "test"))
+    stride = _stride(rate)
+
+    from lra_bench.training.evaluate import evaluate
+    from lra_bench.training.saved import load_run
+
+    scores = evaluate(load_run(run), split, stride)
+    print(f"{split}{'' if stride == 1 else f' at rate 1/{stride}'}: {_described(scores)}")
+
+
+def _stride(rate: float) -> int:
+    if 1e-6 <= rate <= 1 and abs(round(1 / rate) * rate - 1) <= 0.011:
+        return round(1 / rate)
+    raise UserError(
+        f"--rate keeps every k-th step, so it must be 1/k, such as 0.5, 0.33 or 0.25; it is {rate}."
+    )
+
+
+def _summary(record: "RunRecord") -> str:
+    cost, selection = record.cost, record.selection
+    steps = f"step {cost['steps']:,} of {cost['total_steps']:,}"
+    if record.status == "interrupted":
+        return f"Interrupted at {steps}. The same command resumes it."
+    lines = [f"{record.status.capitalize()} at {steps}, after {cost['train_seconds']:,.0f} s of training."]
+    if record.error:
+        lines.append(record.error)
+    if selection["step"] is not None:
+        lines.append(f"Selected step {selection['step']:,} by {selection['metric']} on {selection['split']}.")
+        splits = ("val", "test") if selection["split"] == "val" else ("test",)
+        lines += [f"{split}: {_described(record.metrics[split])}" for split in splits]
+    return "\n".join(lines)
+
+
+def _described(scores: dict[str, Any]) -> str:
+    figures = [
+        f"{name} {'undefined' if value is None else format(value, '.4f')}"
+        for name, value in scores.items()
+        if name != "examples"
+    ]
+    return f"{', '.join(figures)} on {scores['examples']:,} examples"

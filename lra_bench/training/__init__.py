@@ -1,0 +1,1 @@
+"""One run, from its config to its record. The only package that imports Lightning."""

@@ -1,0 +1,199 @@
+"""One rank's share of one attempt at a run: restore, train, test, and describe what came of it."""
+
+import logging
+import math
+import platform
+import signal
+import traceback
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+import lra_bench
+from lra_bench.config.resolve import config_to_dict
+from lra_bench.config.schema import RunConfig
+from lra_bench.config.task import Task
+from lra_bench.data import prepare
+from lra_bench.errors import UserError
+from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.training.curves import Dashboard, dashboard
+from lra_bench.training.datamodule import TaskData
+from lra_bench.training.display import heartbeat, progress_display
+from lra_bench.training.engine import lightning_trainer
+from lra_bench.training.folder import checkpoint_to_resume, logging_to
+from lra_bench.training.metrics import Scorer
+from lra_bench.training.module import Learner
+from lra_bench.training.optimizer import Schedule
+from lra_bench.training.ranks import Ranks, choose_device
+from lra_bench.training.saved import model_for
+from lra_bench.training.signals import Interrupted
+from lra_bench.training.state import TrainingState
+from lra_bench.training.supervisor import Diverged, Supervisor
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Outcome:
+    record: RunRecord
+    signal: "signal.Signals | None" = None  # What interrupted the attempt.
+    progressed: bool = False  # Whether it saved any new step.
+    is_rank_zero: bool = True
+
+
+class Attempt:
+    def __init__(
+        self, config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks, signals: set[int]
+    ) -> None:
+        self.config, self.task, self.folder, self.ranks, self.signals = config, task, folder, ranks, signals
+        main_metric = "accuracy" if task.objective == "classification" else "mse"
+        unscored = {**dict.fromkeys([main_metric, *task.metrics, "loss"]), "examples": 0}
+        self.record = RunRecord(
+            name=folder.path.name,
+            status="completed",
+            config=config_to_dict(config),
+            task={"name": task.name, "version": task.version, "digest": task.digest},
+            metrics={"val": dict(unscored), "test": dict(unscored)},
+        )
+        self.outcome = Outcome(self.record, is_rank_zero=ranks.is_first)
+
+    def make(self) -> Outcome:
+        with logging_to(self.folder, self.ranks.rank):
+            try:
+                self._restore_and_train()
+            except Interrupted as interruption:
+                self.record.status, self.outcome.signal = "interrupted", interruption.cause
+            except Exception as error:
+                logger.error("%s", traceback.format_exc())
+                cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+                self.record.status, self.record.error = "failed", self.ranks.first_failure(cause)
+            logger.info("Ended as %s.", self.record.status)
+        return self.outcome
+
+    def _restore_and_train(self) -> None:
+        config, ranks = self.config, self.ranks
+        prepared = prepare(self.task, download=False)
+        info = prepared.info
+        checkpoint = ranks.on_first(lambda: checkpoint_to_resume(self.folder, config, info.fingerprint))
+        self.record.data = {
+            **info.encoding,
+            "fingerprint": info.fingerprint,
+            "official": info.official,
+            "chance": info.chance,
+        }
+        device = choose_device(config.trainer, ranks.local_rank)
+        state = TrainingState(**checkpoint["state"]) if checkpoint else TrainingState()
+        data = TaskData(prepared, config, state, ranks, device)
+        first_step = state.step
+        logger.info(
+            "Training from step %d of %d on %d × %s.", first_step, data.total_steps, ranks.size, device.type
+        )
+
+        with ExitStack() as stack:
+            log: Dashboard = lambda row: None  # noqa: E731
+            displays = []
+            if ranks.is_first:
+                stack.enter_context(heartbeat(self.folder, state, data.total_steps))
+                log = stack.enter_context(dashboard(config, self.folder.path, state))
+                if config.trainer.progress:
+                    displays.append(stack.enter_context(progress_display(state, data.total_steps)))
+            learner = self._learner(data, device)
+            supervisor = Supervisor(learner, data, self.task, self.folder, self.signals, log)
+            epochs_left = data.epoch_of(data.total_steps) - first_step // data.order.steps_per_epoch
+            trainer = stack.enter_context(
+                lightning_trainer(config, ranks, device, [supervisor, *displays], epochs_left)
+            )
+            if checkpoint:
+                _restore(learner, trainer, checkpoint)
+            try:
+                self._train(trainer, learner, data)
+                self._test(trainer, learner, data)
+            finally:
+                self.outcome.progressed = supervisor.saved_step > first_step
+                self._record_progress(learner, data)
+
+    def _learner(self, data: TaskData, device: torch.device) -> Learner:
+        config, info = self.config, data.data.info
+        scorer = Scorer(self.task, info.n_outputs)
+        if device.type == "cuda":
+            torch.cuda.init()
+            torch.cuda.reset_peak_memory_stats(device)
+        model = model_for(config, info).to(device)
+        if backend := model.backend(device):
+            self.record.backend = {"name": backend.name, "reason": backend.reason}
+        self.record.notes = list(model.notes)
+        self.record.environment = _environment(device, self.ranks)
+        model.recompute = config.trainer.recompute
+        if self.ranks.size > 1:
+            model.share_norm_statistics()
+        if config.trainer.compile:
+            model.compile()
+        return Learner(
+            model, scorer, self.ranks, config, Schedule.of(config.train, data.total_steps), data.state
+        )
+
+    def _train(self, trainer: pl.Trainer, learner: Learner, data: TaskData) -> None:
+        state = learner.state
+        try:
+            if data.ends_epoch(state.step) and state.validated_step < state.step:
+                trainer.validate(learner, datamodule=data, verbose=False)
+            if state.step < data.total_steps:
+                trainer.fit(learner, datamodule=data)
+        except Diverged as divergence:
+            logger.info("%s", divergence)
+            self.record.status, self.record.error = "diverged", str(divergence)
+
+    def _test(self, trainer: pl.Trainer, learner: Learner, data: TaskData) -> None:
+        if best := learner.state.best:
+            learner.model.load_state_dict(best["model"])
+            trainer.test(learner, datamodule=data, verbose=False)
+            self.record.metrics["test"] = _finite(learner.scores)
+
+    def _record_progress(self, learner: Learner, data: TaskData) -> None:
+        state, best = learner.state, learner.state.best or {}
+        if best:
+            self.record.metrics["val"] = _finite(best["scores"])
+        self.record.selection = {
+            "split": self.config.train.select_on,
+            "metric": self.task.select,
+            "mode": self.task.select_mode,
+            "step": best.get("step"),
+            "epoch": best.get("epoch"),
+        }
+        self.record.cost = {
+            "parameters": sum(
+                each.numel() * (1 + each.is_complex()) for each in learner.parameters() if each.requires_grad
+            ),
+            "steps": state.step,
+            "total_steps": data.total_steps,
+            "train_seconds": state.train_seconds,
+            "examples_per_second": state.examples / state.train_seconds if state.train_seconds else None,
+            "peak_memory_bytes": state.peak_memory_bytes,
+        }
+
+
+def _restore(learner: Learner, trainer: pl.Trainer, checkpoint: dict[str, Any]) -> None:
+    learner.model.load_state_dict(checkpoint["model"])
+    # Only the moments: the groups follow from the config, and whether they are fused from today's device.
+    learner.optimizer.load_state_dict(
+        learner.optimizer.state_dict() | {"state": checkpoint["optimizer"]["state"]}
+    )
+    trainer.precision_plugin.load_state_dict(checkpoint["precision"])
+
+
+def _environment(device: torch.device, ranks: Ranks) -> dict[str, Any]:
+    return {
+        "lra_bench": lra_bench.__version__,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "ranks": ranks.size,
+        "threads": torch.get_num_threads(),
+    }
+
+
+def _finite(scores: dict[str, float]) -> dict[str, float | None]:
+    return {name: value if math.isfinite(value) else None for name, value in scores.items()}

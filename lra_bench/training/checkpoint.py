@@ -1,0 +1,42 @@
+"""Checkpoint files: tensors and plain values only, written whole or not at all."""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lra_bench.errors import UserError
+from lra_bench.files import atomic_write
+
+FORMAT_VERSION = 1
+
+
+def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    # torch.save would report a full disk as an error in its archive format.
+    buffer = io.BytesIO()
+    torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
+    with atomic_write(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    stored = path.read_bytes()
+    try:
+        # torch.load does not look at the archive's checksums.
+        if zipfile.ZipFile(io.BytesIO(stored)).testzip():
+            raise zipfile.BadZipFile
+        content = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
+        is_newer = content["format_version"] > FORMAT_VERSION
+    except Exception as error:  # Damage can surface as almost any exception.
+        raise UserError(
+            f"{path} is damaged, or is not a checkpoint of lra-bench. Restore it from a copy, or delete the "
+            "run's folder to train from the start."
+        ) from error
+    if is_newer:
+        raise UserError(
+            f"{path} has format version {content['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade lra-bench."
+        )
+    return content

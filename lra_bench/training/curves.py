@@ -1,0 +1,91 @@
+"""Learning curves: always `curves.csv`, and TensorBoard or Weights & Biases as well if the config asks."""
+
+import csv
+import importlib.util
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lra_bench.config.resolve import config_to_dict
+from lra_bench.config.schema import RunConfig
+from lra_bench.errors import UserError
+from lra_bench.files import write_text
+from lra_bench.training.state import TrainingState
+
+Row = dict[str, float]
+Dashboard = Callable[[Row], None]
+
+
+class CurvesFile:
+    """A copy of the checkpoint's rows. Each attempt rewrites it, which drops the rows of steps that were lost."""
+
+    def __init__(self, path: Path, columns: list[str]) -> None:
+        self.path, self.columns = path, columns
+
+    def rewrite(self, rows: list[Row]) -> None:
+        write_text(self.path, _as_csv([self.columns, *map(self._cells, rows)]))
+
+    def append(self, row: Row) -> None:
+        with self.path.open("a", encoding="utf-8", newline="") as file:
+            file.write(_as_csv([self._cells(row)]))
+
+    def _cells(self, row: Row) -> list[str]:
+        return [f"{row[column]:.9g}" if column in row else "" for column in self.columns]
+
+
+def _as_csv(lines: list[list[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(lines)
+    return text.getvalue()
+
+
+@contextmanager
+def dashboard(config: RunConfig, folder: Path, state: TrainingState) -> Iterator[Dashboard]:
+    name = config.trainer.logger
+    if name == "csv":
+        yield lambda row: None
+        return
+    if importlib.util.find_spec(name) is None:
+        raise UserError(f"trainer.logger={name} needs its package: pip install 'lra-bench[{name}]'.")
+    with _tensorboard(folder, state) if name == "tensorboard" else _wandb(config, folder, state) as log:
+        yield log
+
+
+@contextmanager
+def _tensorboard(folder: Path, state: TrainingState) -> Iterator[Dashboard]:
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(str(folder / "tensorboard"), purge_step=state.step + 1) as writer:
+
+        def log(row: Row) -> None:
+            for name in row.keys() - {"step"}:
+                writer.add_scalar(name, row[name], row["step"])
+
+        yield log
+
+
+@contextmanager
+def _wandb(config: RunConfig, folder: Path, state: TrainingState) -> Iterator[Dashboard]:
+    import wandb
+
+    try:
+        run = wandb.init(
+            project=os.environ.get("WANDB_PROJECT", "lra-bench"),
+            name=folder.name,
+            id=state.dashboard_id,
+            resume="allow",
+            dir=folder,
+            config=config_to_dict(config),
+            settings=wandb.Settings(console="off", quiet=True),
+        )
+    except wandb.Error as error:
+        raise UserError(
+            f"trainer.logger=wandb cannot start: {error} Run `wandb login`, or set WANDB_MODE=offline."
+        ) from error
+    try:
+        run.define_metric("*", step_metric="step")
+        yield run.log
+    finally:
+        run.finish()

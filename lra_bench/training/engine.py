@@ -1,0 +1,93 @@
+"""Lightning's Trainer, with its own launching, checkpoints, signal handlers and chatter turned off."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.plugins import MixedPrecision, Precision
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
+
+from lra_bench.config.schema import RunConfig
+from lra_bench.training.ranks import Ranks
+
+
+@contextmanager
+def lightning_trainer(
+    config: RunConfig, ranks: Ranks, device: torch.device, callbacks: Sequence[pl.Callback], epochs: int = 1
+) -> Iterator[pl.Trainer]:
+    with _quiet(), ExitStack() as stack:
+        if device.type == "cuda":
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("high" if config.trainer.tf32 else "highest")
+        trainer = pl.Trainer(
+            strategy=_strategy(ranks, device),
+            num_nodes=ranks.size,
+            plugins=[_StartedElsewhere(ranks), _precision(config.trainer.precision, device)],
+            callbacks=list(callbacks),
+            max_epochs=epochs,
+            accumulate_grad_batches=config.trainer.accumulate,
+            gradient_clip_val=config.train.clip_norm,
+            reload_dataloaders_every_n_epochs=1,
+            use_distributed_sampler=False,
+            num_sanity_val_steps=0,
+            inference_mode=False,  # Whatever a layer caches while it is scored must be fit to train with.
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        # Lightning has no switch for these. Its SIGTERM handler runs a collective at an arbitrary point, and
+        # the broadcast that answers it makes the host wait for the GPU at every step.
+        vars(trainer._signal_connector)["register_signal_handlers"] = lambda: None
+        vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
+        stack.callback(trainer.fit_loop.teardown)  # Ends the loader's workers, wherever training stopped.
+        yield trainer
+
+
+def _strategy(ranks: Ranks, device: torch.device) -> Strategy:
+    if ranks.size == 1:
+        return SingleDeviceStrategy(device)
+    # Looking for unused parameters also keeps DDP from regrouping gradients after an attempt's first step,
+    # which would change the order of their sums, and so the last bits of a resumed run.
+    return DDPStrategy(parallel_devices=[device], find_unused_parameters=True)
+
+
+def _precision(name: str, device: torch.device) -> Precision:
+    if name == "32":
+        return Precision()
+    return MixedPrecision("bf16-mixed" if name == "bf16" else "16-mixed", device.type)
+
+
+class _StartedElsewhere(LightningEnvironment):
+    """Shows each rank to Lightning as a node with one device, whatever Slurm's variables say."""
+
+    def __init__(self, ranks: Ranks) -> None:
+        super().__init__()
+        self._rank = ranks.rank
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return self._rank
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    with warnings.catch_warnings(), ExitStack() as stack:
+        warnings.filterwarnings(
+            "ignore", module=r"pytorch_lightning|lightning_fabric|lra_bench\.training\.engine"
+        )
+        warnings.filterwarnings("ignore", message="find_unused_parameters=True was specified")
+        for logger in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield

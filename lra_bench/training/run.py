@@ -1,0 +1,59 @@
+"""Start, resume or skip one run."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from lra_bench.config.identity import run_name
+from lra_bench.config.schema import RunConfig
+from lra_bench.config.task import Task, load_task
+from lra_bench.data import prepare
+from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.training.attempt import Attempt, Outcome
+from lra_bench.training.folder import RunIsLive, clear_last_attempt, locked, set_aside
+from lra_bench.training.launch import local_ranks, srun_ranks
+from lra_bench.training.ranks import Ranks
+from lra_bench.training.signals import noting_stop_signals
+
+__all__ = ["Outcome", "RunIsLive", "run"]
+
+
+def run(config: RunConfig, out: Path) -> Outcome:
+    """Train in `out / run_name(config, task)`. Under srun, every task calls this.
+
+    An error in training ends as a record with the status `failed`. Nothing is downloaded.
+    """
+    task = load_task(config.task)
+    folder = RunFolder(Path(out) / run_name(config, task))
+    with noting_stop_signals() as signals, srun_ranks(config.trainer) as ranks, ExitStack() as stack:
+        ranks.on_first(lambda: stack.enter_context(locked(folder)))
+        if finished := ranks.on_first(lambda: _finished_record(folder, task)):
+            return Outcome(finished, is_rank_zero=ranks.is_first)
+        if ranks.size < config.trainer.devices:
+            ranks = stack.enter_context(local_ranks(config.trainer, partial(_assist, config, task, folder)))
+        return _attempt(config, task, folder, ranks, signals)
+
+
+def _finished_record(folder: RunFolder, task: Task) -> RunRecord | None:
+    """The run's result on today's data. If it has none, the folder is left ready for an attempt."""
+    record = folder.read_record()
+    if record and record.is_finished:
+        if record.data.get("fingerprint") == prepare(task, download=False).info.fingerprint:
+            return record
+        set_aside(folder)
+    clear_last_attempt(folder)
+    return None
+
+
+def _attempt(config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks, signals: set[int]) -> Outcome:
+    outcome = Attempt(config, task, folder, ranks, signals).make()
+    if ranks.is_first:
+        folder.write_record(outcome.record)
+    if outcome.record.status != "failed":
+        ranks.wait_for_all()  # srun may end every task as soon as one exits.
+    return outcome
+
+
+def _assist(config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks) -> None:
+    with noting_stop_signals() as signals:
+        _attempt(config, task, folder, ranks, signals)
