@@ -39,6 +39,7 @@ class Table(Files):
     split: str | None = None  # A column that holds train, val or test.
     columns: list[str] | None = None  # The names, for a file with no header.
     separator: str | None = None
+    quoted: bool = True
     encoding: str = "utf-8"
     decimal: str = "."
 

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import posixpath
 import re
 import tarfile
 import zipfile
@@ -26,11 +27,12 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _COMPRESSED = re.compile(r"\.(gz|xz|bz2)$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(tar|tgz|zip|gz|xz|bz2)$", re.IGNORECASE)
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _DAMAGE = (EOFError, tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
 
 
 @contextmanager
-def _intact(origin: object) -> Iterator[None]:
+def intact(origin: object) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
@@ -47,7 +49,7 @@ class Member:
 
     def read(self) -> bytes:
         chunks, size = [], 0
-        with _intact(self.origin):
+        with intact(self.origin):
             while chunk := self.stream.read(1 << 16):
                 chunks.append(chunk)
                 if (size := size + len(chunk)) > MAX_FILE_BYTES:
@@ -56,7 +58,7 @@ class Member:
 
     def lines(self) -> Iterator[tuple[str, bytes]]:
         """Each line with its ending, after a description of where it stands."""
-        with _intact(self.origin):
+        with intact(self.origin):
             for number, line in enumerate(iter(lambda: self.stream.readline(MAX_LINE_BYTES), b""), 1):
                 where = f"{self.origin}, line {number}"
                 if len(line) == MAX_LINE_BYTES:
@@ -77,16 +79,25 @@ def refuse_web_page(head: bytes, origin: object) -> None:
 
 
 def walk(paths: Iterable[Path], wanted: Callable[[str], Any]) -> Iterator[Member]:
-    """The files whose names are `wanted`. A folder's archives are opened only if it has no such file itself."""
-    for path in paths:
-        files = list(files_under(path))
-        loose = [file for file in files if wanted(_plain(file.as_posix()))]
-        for file in loose or [file for file in files if file == path or _ARCHIVE.search(file.name)]:
-            with _intact(file), file.open("rb") as stream:
-                yield from _members(file, stream, wanted)
+    """The files whose names are `wanted`. A folder's archives are opened only if it has none itself."""
+    for path in dict.fromkeys(paths):
+        archives, has_loose = [], False
+        for file in files_under(path):
+            if wanted(plain_name(file.as_posix())):
+                has_loose = True
+                yield from _opened(file, wanted)
+            elif file == path or _ARCHIVE.search(file.name):
+                archives.append(file)
+        for file in [] if has_loose else archives:
+            yield from _opened(file, wanted)
 
 
-def _plain(name: str) -> str:
+def _opened(path: Path, wanted: Callable[[str], Any]) -> Iterator[Member]:
+    with intact(path), path.open("rb") as file:
+        yield from _members(path, file, wanted)
+
+
+def plain_name(name: str) -> str:
     return _COMPRESSED.sub("", name.replace("\\", "/"))
 
 
@@ -103,19 +114,19 @@ def _members(path: Path, file: IO[bytes], wanted: Callable[[str], Any]) -> Itera
     stream = _decompressed(file)
     head = stream.read(tarfile.BLOCKSIZE)
     stream.seek(0)
-    if head[257:262] == b"ustar":
+    if head[257:265].startswith((b"ustar\0", b"ustar  \0")):
         entries = _tar_entries(stream)
     elif head.startswith(b"PK\x03\x04"):
-        entries = _zip_entries(stream)
+        entries = _zip_entries(stream, path)
     else:
-        name = _plain(path.as_posix())
+        name = plain_name(path.as_posix())
         if stream is not file or not wanted(name) or not name.endswith((".html", ".htm", ".xml", ".txt")):
             refuse_web_page(head, path)
         if wanted(name):
             yield Member(name, str(path), stream)
         return
     for inner, open_entry in entries:
-        name = f"{path.name}/{_plain(inner)}"
+        name = posixpath.normpath(f"{path.name}/{plain_name(inner)}")
         if wanted(name) and not any(map(is_hidden, inner.split("/"))):
             with open_entry() as entry:
                 yield Member(name, f"{inner} in {path}", _decompressed(entry))
@@ -136,8 +147,12 @@ def _tar_entries(stream: IO[bytes]) -> _Entries:
             raise EOFError("the archive has no end marker")
 
 
-def _zip_entries(stream: IO[bytes]) -> _Entries:
+def _zip_entries(stream: IO[bytes], path: Path) -> _Entries:
     with zipfile.ZipFile(stream) as archive:
         for entry in archive.infolist():
+            if entry.flag_bits & 1 or entry.compress_type not in _ZIP_METHODS:
+                raise UserError(
+                    f"{path} is encrypted, or packed in a way that Python cannot read. Unpack it."
+                )
             if not entry.is_dir():
                 yield entry.filename, lambda entry=entry: archive.open(entry)  # type: ignore[misc]

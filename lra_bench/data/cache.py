@@ -1,13 +1,14 @@
 """The cache of prepared data.
 
-Each definition of a task's data has a folder. In it, every import is a subfolder that never changes once it is
-there, and `current.json` names the latest. So a running job keeps its files when the task is imported again.
+Each definition of a task's data has a folder. In it, every import is a subfolder that never changes, and
+`current.json` names the latest. So a running job keeps its files when the task is imported again.
 """
 
 import os
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from filelock import FileLock
@@ -74,13 +75,15 @@ def _import(task: Task, paths: list[Path], download: bool) -> PreparedData:
     # Modules that a task names may lie beside its file.
     sys.path.extend({str(file.parent) for file in task.files if task.reference != task.name} - set(sys.path))
     before = stamp(task)
-    paths = locate(task, paths or declared_paths(task), cache_root() / "downloads", download)
+    downloads = cache_root() / "downloads"
+    paths = locate(task, paths or declared_paths(task), downloads, offline=not download)
     staging = cache_root() / f".{_key(task)}.partial"
     shutil.rmtree(staging, ignore_errors=True)  # Left by a process that was killed.
     staging.mkdir()
     try:
-        reading = Reading(task, paths, staging, download)
-        build(read(reading), reading, staging)
+        reading = Reading(task, paths, staging, downloads, offline=not download)
+        with closing(read(reading)) as examples:
+            build(examples, reading, staging)
         folder = _publish(staging, _home(task))
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -1,7 +1,7 @@
 """From a text, an image or a series to the sequence that a model reads.
 
-An encoder works in two passes, because a vocabulary is known only once the training split is. `clip` checks an
-input and cuts it to length, as bytes that can wait on disk; `encode` turns those into ids or values.
+An encoder works in two passes, because a vocabulary is known only once the training split is. `clip` checks
+an input and cuts it to length, as bytes that can wait on disk; `encode` turns those into ids or values.
 """
 
 from collections import Counter
@@ -216,8 +216,8 @@ class PixelEncoder(_RealEncoder):
             self._adopt(pixels.shape)
         if pixels.shape != self._shape:
             raise UserError(
-                f"the image is {pixels.shape} in height, width and channels, and the first was {self._shape}. "
-                "Set input.resize: [height, width], or input.color: gray or rgb."
+                f"the image is {pixels.shape} in height, width and channels, and the first was "
+                f"{self._shape}. Set input.resize: [height, width], or input.color: gray or rgb."
             )
         return pixels.reshape(-1, pixels.shape[2])[self._order].tobytes(), False
 

@@ -65,7 +65,7 @@ class PreparedData:
                 raise UserError(f"{folder / name} is damaged. Delete {folder} and prepare the task again.")
 
     def split(self, name: str, with_val: bool = False) -> "Split":
-        """`with_val` gives train its validation rows back, if they were held out only to spare the test set."""
+        """`with_val` gives train the validation rows back, if they were held out only to spare test."""
         require_choice("The split", name, SPLITS)
         start = sum(self.sizes[earlier] for earlier in SPLITS[: SPLITS.index(name)])
         rejoined = self.sizes["val"] if with_val and name == "train" and self._val_rejoins_train else 0

@@ -21,7 +21,8 @@ class Reading:
     task: Task
     paths: list[Path]
     scratch: Path  # A folder inside the cache.
-    download: bool
+    downloads: Path  # The cache's folder for them.
+    offline: bool
 
     # Set by the reader:
     official: bool = False

@@ -8,7 +8,7 @@ from lra_bench.errors import UserError
 
 
 def assign(given: list[str], usable: np.ndarray, shares: Splits) -> dict[str, np.ndarray]:
-    """The rows of each split. Those that the source lacks are cut from train, as S4's `random_split` cuts them.
+    """The rows of each split. Those that the source lacks are cut from train, as S4's `random_split` does.
 
     Rows that are not `usable` leave afterwards, so that one damaged file moves no other example.
     """

@@ -1,6 +1,7 @@
 """Notice edits to the files that a task names, without reading them."""
 
 import importlib.machinery
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ def declared_paths(task: Task) -> list[Path]:
 
 
 def stamp(task: Task) -> str | None:
-    """A digest of the names, sizes and times of the task's data and code. None if its data is out of reach."""
+    """Of the names, sizes and times of the task's data and code. None if its data is out of reach."""
     data = declared_paths(task)
     if data and not any(path.exists() for path in data):
         return None
@@ -33,9 +34,10 @@ def files_under(path: Path, _above: frozenset[Path] = frozenset()) -> Iterator[P
     if path.is_file():
         yield path
     elif path.is_dir() and (real := path.resolve()) not in _above:
-        for child in sorted(path.iterdir()):
-            if not is_hidden(child.name):
-                yield from files_under(child, _above | {real})
+        for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
+            if not is_hidden(entry.name):
+                child = path / entry.name
+                yield from [child] if entry.is_file() else files_under(child, _above | {real})
 
 
 def _modules(task: Task) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """One reader for each kind of source, and the step that finds its files."""
 
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 from lra_bench.config.task import Task
@@ -41,14 +41,14 @@ _NEEDED = {
 }
 
 
-def read(reading: Reading) -> Iterator[Example]:
+def read(reading: Reading) -> Generator[Example, None, None]:
     try:
         yield from pkgutil.resolve_name(f"{__name__}.{_READERS[reading.task.source.kind]}")(reading)
     except UserError as error:
         raise _with_remedy(error, reading.task) from error
 
 
-def locate(task: Task, paths: list[Path], downloads: Path, download: bool) -> list[Path]:
+def locate(task: Task, paths: list[Path], downloads: Path, offline: bool) -> list[Path]:
     """The files to read: `paths` if there are any, or else the task's downloads."""
     source = task.source
     if paths and isinstance(source, Generated):
@@ -63,7 +63,7 @@ def locate(task: Task, paths: list[Path], downloads: Path, download: bool) -> li
             raise UserError(f"The task '{task.name}' is not prepared, and its files have no live download.")
         from lra_bench.data.downloads import fetch
 
-        return [fetch(item, downloads, offline=not download) for item in source.download]
+        return [fetch(item, downloads, offline) for item in source.download]
     except UserError as error:
         raise _with_remedy(error, task) from error
 
@@ -74,5 +74,6 @@ def _with_remedy(error: UserError, task: Task) -> UserError:
     if task.source.kind == "pathfinder":
         needed = needed.format_map(vars(task.source))
     return UserError(
-        f"{error}\nSupply {needed}, in archives or folders:\n  lra-bench data prepare {task.reference} --from PATH"
+        f"{error}\nSupply {needed}, in archives or folders:\n"
+        f"  lra-bench data prepare {task.reference} --from PATH"
     )

@@ -36,8 +36,8 @@ def read_each(
 
 def innermost(copies: Collection[str]) -> str:
     """LRA's archive repeats some folders, and S4 reads the copies in the nested lra_release/lra_release."""
-    inner = [name for name in copies if "lra_release/lra_release/" in name]
-    first, *others = inner or copies
+    depths = {name: name.split("/").count("lra_release") for name in copies}
+    first, *others = [name for name in copies if depths[name] == max(depths.values())]
     if others:
         raise ambiguous(first, others[0])
     return first
