@@ -1,0 +1,19 @@
+description: Pathfinder generated to the published parameters, in 32 × 32 pixels. Not the official images.
+source:
+  kind: pathfinder-generated
+  size: {train: 160000, val: 20000, test: 20000}
+  seed: 0
+  style:
+    size: 32
+    border: 1
+    path_dashes: 14
+    dash_length: 2
+    dash_thickness: 0.5
+    margins: [1]
+    start_distance: 7
+    marker_radius: 1.5
+    continuity: 1.0
+    distractors: 5
+    distractor_dashes: 4
+    contrast: 1.5
+input: {kind: pixels, color: gray, mean: 127.5, std: 127.5}

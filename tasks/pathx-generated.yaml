@@ -1,0 +1,15 @@
+description: Path-X generated to the published parameters, in 128 × 128 pixels. Not the official images.
+extends: pathfinder-generated
+source:
+  style:
+    size: 128
+    dash_length: 5
+    dash_thickness: 1.5
+    margins: [2, 3]
+    start_distance: 20
+    marker_radius: 3
+    continuity: 1.8
+    distractors: 8
+    contrast: 0.9
+    # Not a published parameter: with none, about one attempt in a thousand fits both paths at margin 3.
+    retreats: 20
