@@ -1,37 +1,137 @@
-import statistics
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+"""`lra-bench report`."""
+
+import io
+import sys
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lra_bench.errors import UserError, require_choice
+from lra_bench.files import write_text
+
+if TYPE_CHECKING:
+    from lra_bench.results.report import Report
+
 app = typer.Typer()
+
+_FORMATS = {".txt": "table", ".md": "md", ".csv": "csv", ".tex": "latex", ".json": "json", ".html": "html"}
+_FILE_WIDTH = 120
 
 
 @app.command()
-def report(folders: Annotated[list[Path], typer.Argument(metavar="DIR...")]) -> None:
-    """Summarize the runs under these folders."""
-    print_table(folders)
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of runs, at any depth.")],
+    file_format: Annotated[
+        str | None,
+        typer.Option("--format", metavar="FORMAT", help="table, md, csv, latex, json or html."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY ...", help="The settings that make a row; model and model.init by default."
+        ),
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="KEY=VALUE", help="Compare each row with this one, seed by seed.")
+    ] = None,
+    published: Annotated[
+        str, typer.Option(metavar="WHICH", help="Published figures to show: related, all or none.")
+    ] = "related",
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write here. Its suffix gives the default format.")
+    ] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also save each task's figures, as PNG and PDF.")
+    ] = None,
+) -> None:
+    """Summarize runs: a row for each model, a column for each task."""
+    from lra_bench.results.loading import load
+    from lra_bench.results.report import build_report
+
+    file_format = file_format or _FORMATS.get(output.suffix.lower() if output else "", "table")
+    require_choice("--format", file_format, _FORMATS.values())
+    if output and output.is_dir():
+        raise UserError(f"--output takes a file, and {output} is a folder.")
+    if by:
+        folders, by = _with_trailing_keys(folders, by)
+    warnings = _Warnings()
+    built = build_report(load(folders, warnings.add, _plans), by or (), baseline, published, warnings)
+    if output:
+        text = _render(built, file_format, warnings.add)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        write_text(output, text)
+    elif file_format == "table":
+        _print(built)
+    else:
+        sys.stdout.buffer.write(_render(built, file_format, warnings.add).encode())
+    if figures:
+        from lra_bench.results.figures import save_figures
+
+        save_figures(built.summary, figures, warnings.add)
 
 
 def print_table(folders: Sequence[Path], by: Sequence[str] = (), only: Collection[str] | None = None) -> None:
     """Print the terminal table, of the runs named in `only` if it is given."""
-    from rich.console import Console
-    from rich.table import Table
+    from lra_bench.results.loading import load
+    from lra_bench.results.report import build_report
 
-    from lra_bench.config.settings import flatten
+    _print(build_report(load(folders, _Warnings().add, _plans, only), by))
+
+
+class _Warnings(list[str]):
+    def add(self, message: str) -> None:
+        from lra_bench.results.words import plain
+
+        if message not in self:
+            self.append(message)
+            print(f"Warning: {plain(message)}", file=sys.stderr)
+
+
+def _with_trailing_keys(arguments: list[Path], by: list[str]) -> tuple[list[Path], list[str]]:
+    """In `--by model train.lr`, the second key arrives among the folders."""
+    from lra_bench.config.settings import KEYS
+
+    def is_key(path: Path) -> bool:
+        return (
+            str(path) in KEYS or str(path).startswith(("model.", "train.", "trainer."))
+        ) and not path.exists()
+
+    first, *rest = arguments
+    return [first, *(path for path in rest if not is_key(path))], by + [
+        str(path) for path in rest if is_key(path)
+    ]
+
+
+def _plans(folder: Path) -> list[tuple[str, str, dict[str, Any]]]:
     from lra_bench.results.record import RunFolder
+    from lra_bench.sweeps.manifest import launches
 
-    keys = ["model.backbone" if key == "model" else key for key in by or ("model", "model.init")]
-    scores = defaultdict(list)
-    for path in sorted(path for folder in folders for path in Path(folder).rglob("result.json")):
-        record = RunFolder(path.parent).read_record()
-        if record and record.status == "completed" and (only is None or record.name in only):
-            settings = flatten(record.config)
-            row = (record.task["name"], *(str(settings.get(key)) for key in keys))
-            scores[row].append(record.metrics["test"][record.selection.get("metric", "accuracy")])
-    table = Table("task", *keys, "test", "n")
-    for row, values in scores.items():
-        table.add_row(*row, f"{statistics.fmean(values):.4f}", str(len(values)))
-    Console(markup=False).print(table)
+    if not launches(folder) and not any(RunFolder(path).log_file.exists() for path in folder.iterdir()):
+        return []
+    from lra_bench.sweeps.status import run_states
+
+    return [(state.name, state.state, state.config) for state in run_states(folder)]
+
+
+def _print(report: "Report", **console_options: Any) -> None:
+    from rich.console import Console
+
+    from lra_bench.results.terminal import print_report
+
+    print_report(report, Console(**console_options))
+
+
+def _render(report: "Report", file_format: str, warn: Callable[[str], None]) -> str:
+    from lra_bench.results import export, markup
+
+    if file_format == "table":
+        _print(report, file=(text := io.StringIO()), width=_FILE_WIDTH, color_system=None)
+        return text.getvalue()
+    if file_format == "html":
+        from lra_bench.results.page import page
+
+        return page(report, warn)
+    writers = {"md": markup.markdown, "latex": markup.latex, "csv": export.as_csv, "json": export.as_json}
+    return writers[file_format](report)

@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args, get_origin
 
 from lra_bench.errors import UserError
 from lra_bench.files import read_versioned_json, write_json
@@ -92,7 +92,10 @@ class RunFolder:
         return self.path / "best.ckpt"
 
     def read_record(self) -> RunRecord | None:
-        return _read(RunRecord, self.record_file)
+        record = _read(RunRecord, self.record_file, name=self.path.name)
+        if record and record.status not in get_args(Status):
+            raise UserError(f"{self.record_file} is damaged: its status is {record.status!r}.")
+        return record
 
     def write_record(self, record: RunRecord) -> None:
         _write(record, self.record_file)
@@ -108,12 +111,20 @@ def _write(instance: Any, path: Path) -> None:
     write_json(path, {"format_version": FORMAT_VERSION, **dataclasses.asdict(instance)})
 
 
-def _read(schema: Any, path: Path) -> Any:
+def _read(schema: Any, path: Path, **defaults: Any) -> Any:
     if not path.exists():
         return None
-    content = read_versioned_json(path, FORMAT_VERSION)
-    known = {field.name for field in dataclasses.fields(schema)}
     try:
-        return schema(**{key: value for key, value in content.items() if key in known})
-    except TypeError as error:
-        raise UserError(f"{path} is damaged: {error}") from error
+        content = defaults | read_versioned_json(path, FORMAT_VERSION)
+    except RecursionError as error:
+        raise UserError(f"{path} is damaged: it is nested too deeply.") from error
+    values = {}
+    for each in dataclasses.fields(schema):
+        kind = get_origin(each.type) or each.type
+        if each.name in content:
+            values[each.name] = content[each.name]
+            if kind in (str, dict, list) and not isinstance(content[each.name], kind):
+                raise UserError(f"{path} is damaged: '{each.name}' is not a {kind.__name__}.")
+        elif each.default is each.default_factory is dataclasses.MISSING:
+            raise UserError(f"{path} is damaged: it has no '{each.name}'.")
+    return schema(**values)

@@ -1,0 +1,175 @@
+"""A report for programs: flat rows for CSV and DataFrames, and JSON with every candidate and seed.
+
+Scores are unrounded and accuracy runs from 0 to 1, as in the records.
+"""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from lra_bench.results import words
+from lra_bench.results.comparison import AcrossTasks, Comparison
+from lra_bench.results.published import SELECTED_ON_TEST
+from lra_bench.results.report import Report
+from lra_bench.results.runs import COSTS, Run
+from lra_bench.results.summary import Cell, Group, Row, count_states
+
+FORMAT_VERSION = 1
+_AVERAGE = "LRA average"
+
+Fields = dict[str, Any]
+
+
+def flat_rows(report: Report) -> list[Fields]:
+    """All with the same keys. Settings are written as text."""
+    rows = [{key: _as_text(value) for key, value in row.items()} for row in _rows(report, in_full=False)]
+    blank = dict.fromkeys(key for row in rows for key in row)
+    return [blank | row for row in rows]
+
+
+def as_csv(report: Report) -> str:
+    rows, text = flat_rows(report), io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows(map(_not_a_formula, line) for line in [rows[0], *map(dict.values, rows)])
+    return text.getvalue()
+
+
+def as_json(report: Report) -> str:
+    content = {
+        "format_version": FORMAT_VERSION,
+        "by": report.summary.by,
+        "baseline": report.comparisons and report.comparisons.baseline,
+        "runs": count_states(report.runs),
+        "rows": list(_rows(report, in_full=True)),
+        "warnings": report.warnings,
+    }
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+
+
+def run_fields(run: Run) -> Fields:
+    return {
+        "name": run.name,
+        "folder": run.folder and str(run.folder),
+        "seed": run.seed,
+        "state": run.state,
+        "val": run.val,
+        "test": run.test,
+        "at_chance": run.at_chance,
+        **{name: run.cost.get(name) for name in COSTS},
+        "device": run.device,
+        "error": run.error,
+    }
+
+
+def _rows(report: Report, in_full: bool) -> Iterator[Fields]:
+    summary, comparisons = report.summary, report.comparisons
+
+    def head(kind: str, row: Row) -> Fields:
+        return {"kind": kind, **dict(zip(summary.by, row.values, strict=True))}
+
+    compared = (
+        {(each.cell.row, each.cell.column): each for each in comparisons.on_tasks} if comparisons else {}
+    )
+    for column in summary.columns:
+        for cell in summary.cells_in(column):
+            fields = head("measured", cell.row) | _cell_fields(cell)
+            if comparison := compared.get((cell.row, column)):
+                fields |= _comparison_fields(comparison, summary.by)
+            if in_full:
+                fields["candidates"] = [_candidate_fields(cell, group) for group in cell.candidates]
+            yield fields
+    for row, average in summary.lra_averages.items():
+        selected_on = "test" if average.selected_on_test else "val"
+        yield head("average", row) | _accuracy_fields(_AVERAGE, selected_on, average.mean)
+    for across in comparisons.across_tasks if comparisons else ():
+        yield head("across_tasks", across.row) | _across_tasks_fields(across, report)
+    yield from _published_rows(report)
+
+
+def _cell_fields(cell: Cell) -> Fields:
+    group = cell.chosen
+    return {
+        **cell.column.fields(),
+        **_group_fields(group),
+        **group.cost,
+        "chosen": cell.choice(group) | dict(cell.row.unchosen),
+        "settings_tried": len(cell.candidates),
+        "runs_not_chosen": len(cell.runs) - len(group.runs),
+    }
+
+
+def _group_fields(group: Group) -> Fields:
+    return {
+        **vars(group.test),
+        "val_mean": group.val,
+        **count_states(group.runs),
+        "at_chance": group.at_chance,
+        "mean_above_chance": group.above_chance.mean,
+        "success_rate": group.above_chance.n / len(group.runs),
+    }
+
+
+def _candidate_fields(cell: Cell, group: Group) -> Fields:
+    return {"settings": cell.choice(group), **_group_fields(group), "runs": list(map(run_fields, group.runs))}
+
+
+def _difference_fields(compared: Comparison | AcrossTasks, baseline: Row, by: tuple[str, ...]) -> Fields:
+    return {
+        "baseline": dict(zip(by, baseline.values, strict=True)),
+        "difference": compared.difference.mean,
+        "difference_low": compared.difference.low,
+        "difference_high": compared.difference.high,
+        "pairs": compared.difference.n,
+        "probability_of_improvement": compared.probability_of_improvement,
+    }
+
+
+def _comparison_fields(comparison: Comparison, by: tuple[str, ...]) -> Fields:
+    differing = comparison.differing_settings
+    return _difference_fields(comparison, comparison.baseline.row, by) | {
+        "p": comparison.p,
+        "p_holm": comparison.p_holm,
+        "verdict": comparison.verdict,
+        "differing_settings": {key: ours for key, (ours, _) in differing.items()},
+        "baseline_settings": {key: theirs for key, (_, theirs) in differing.items()},
+    }
+
+
+def _across_tasks_fields(across: AcrossTasks, report: Report) -> Fields:
+    names = (words.column_name(each.cell.column, report.summary.columns) for each in across.comparisons)
+    verdict = {"verdict": "too few seeds"} if across.has_too_few_seeds else {}
+    return {
+        "task": "; ".join(names),
+        **_difference_fields(across, across.baseline, report.summary.by),
+        **verdict,
+    }
+
+
+def _published_rows(report: Report) -> Iterator[Fields]:
+    for figures in report.published:
+        scores = {
+            column.task: score for column in report.summary.columns if (score := figures.score_in(column))
+        }
+        if report.summary.lra_averages and figures.average:
+            scores[_AVERAGE] = figures.average
+        for task, score in scores.items():
+            fields = _accuracy_fields(task, "test" if task in (SELECTED_ON_TEST, _AVERAGE) else None, score)
+            yield {"kind": "published", **fields, "published_model": figures.model, "source": figures.source}
+
+
+def _accuracy_fields(task: str, selected_on: str | None, mean: float) -> Fields:
+    return {"task": task, "selected_on": selected_on, "official": True, "metric": "accuracy", "mean": mean}
+
+
+def _as_text(value: Any) -> Any:
+    return words.settings(value) if isinstance(value, dict) else value
+
+
+def _not_a_formula(value: Any) -> Any:
+    """A leading apostrophe makes a spreadsheet take the rest as text."""
+    if not isinstance(value, str):
+        return value
+    text = words.plain(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,43 @@
+"""Results as pandas DataFrames. Imports wait for the call, as whatever reads a record imports this."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lra_bench.results.runs import Run
+
+
+def load_runs(*folders: str | os.PathLike[str]) -> "pd.DataFrame":
+    """A row for each run recorded under these folders, with its scores, costs and settings."""
+    import pandas as pd
+
+    from lra_bench.results.export import run_fields
+
+    return pd.DataFrame([run_fields(run) | run.column.fields() | run.config for run in _load(folders)])
+
+
+def load_table(
+    *folders: str | os.PathLike[str],
+    by: str | Sequence[str] = (),
+    baseline: str | None = None,
+    published: str = "related",
+) -> "pd.DataFrame":
+    """The rows of `lra-bench report --format csv`, with the same options."""
+    import pandas as pd
+
+    from lra_bench.results.export import flat_rows
+    from lra_bench.results.report import build_report
+
+    report = build_report(_load(folders), [by] if isinstance(by, str) else by, baseline, published)
+    return pd.DataFrame(flat_rows(report))
+
+
+def _load(folders: Sequence[str | os.PathLike[str]]) -> "list[Run]":
+    from lra_bench.results.loading import load
+
+    return load(list(map(Path, folders)), warn=lambda message: warnings.warn(message, stacklevel=2))

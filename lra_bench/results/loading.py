@@ -1,0 +1,122 @@
+"""Find every run under some folders, once each, in the column that it belongs to."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from lra_bench.errors import UserError
+from lra_bench.results.record import RunFolder
+from lra_bench.results.runs import STATES, Column, Run, planned_run, recorded_run
+
+Warn = Callable[[str], None]
+# The name, state and config of each run that is planned in a folder.
+Plans = Callable[[Path], Iterable[tuple[str, str, dict[str, Any]]]]
+
+
+def load(
+    folders: Sequence[Path], warn: Warn, plans: Plans = lambda folder: (), only: Collection[str] | None = None
+) -> list[Run]:
+    recorded: list[Run] = []
+    planned: list[Run] = []
+    damaged: set[str] = set()
+    for folder, has_record in _walk(folders, warn):
+        if not has_record:
+            planned += _planned(folder, plans, warn)
+        elif only is None or folder.name in only:
+            try:
+                recorded.append(_read(folder))
+            except UserError as error:
+                warn(str(error))
+                damaged.add(folder.name)
+    runs = recorded + _without_record([run for run in planned if only is None or run.name in only], recorded)
+    for run in runs:
+        if run.folder is None and run.name in damaged:
+            run.state = "damaged"
+    if not runs:
+        where = ", ".join(map(str, folders))
+        raise UserError(f"There is no readable run under {where}. Give the --out folder of a run or a sweep.")
+    _complete_columns(runs)
+    return _distinct(runs, warn)
+
+
+def _walk(roots: Sequence[Path], warn: Warn) -> Iterator[tuple[Path, bool]]:
+    """Each folder once, however it is reached, and whether it holds a record."""
+    visited = set()
+    record_name = RunFolder(Path()).record_file.name
+    for root in roots:
+        if not root.exists():
+            raise UserError(f"The folder {root} does not exist. Give the --out folder of a run or a sweep.")
+        top = root.parent if root.name == record_name else root
+        walk = os.walk(top, followlinks=True, onerror=lambda error: warn(f"Skipped a folder: {error}"))
+        for path, children, files in walk:
+            is_new = (real := os.path.realpath(path)) not in visited
+            visited.add(real)
+            children[:] = sorted(child for child in children if is_new and not child.startswith("."))
+            if is_new:
+                yield Path(path), record_name in files
+
+
+def _read(folder: Path) -> Run:
+    run_folder = RunFolder(folder)
+    if (record := run_folder.read_record()) is None:
+        raise UserError(f"{run_folder.record_file} cannot be read: it links to nothing.")
+    try:
+        return recorded_run(record, folder)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{run_folder.record_file} is damaged: {error}.") from error
+
+
+def _planned(folder: Path, plans: Plans, warn: Warn) -> Iterator[Run]:
+    try:
+        states = list(plans(folder))
+    except (UserError, OSError) as error:
+        warn(f"Runs missing from {folder} cannot be counted. {error}")
+        return
+    for name, state, config in states:
+        try:
+            yield planned_run(name, state, config)
+        except (ValueError, RecursionError):
+            if not RunFolder(folder / name).record_file.exists():  # A damaged record is named on its own.
+                warn(f"{folder / name} is {state}, and its config cannot be read.")
+
+
+def _without_record(planned: list[Run], recorded: list[Run]) -> list[Run]:
+    """The planned runs with no record. An unfinished record takes its plan's state, which is newer."""
+    states = {run.name: run.state for run in planned}
+    for run in recorded:
+        if run.state in ("failed", "interrupted") and states.get(run.name) in ("running", "queued", "lost"):
+            run.state = states[run.name]
+    names = {run.name for run in recorded}
+    return [run for run in planned if run.name not in names]
+
+
+def _complete_columns(runs: list[Run]) -> None:
+    """A run that never saw its data joins a column that it could be in: that of its other seeds, if any."""
+    settings_in: dict[Column, set[object]] = defaultdict(set)
+    for run in runs:
+        settings_in[run.column].add(run.settings)
+    scored = {run.column for run in runs if run.test is not None}
+    options = {
+        column: [other for other in settings_in if column.could_be(other)]
+        for column in settings_in.keys() - scored
+    }
+    for run in runs:
+        if run.column in options:
+            run.column = min(
+                options[run.column],
+                key=lambda column: (
+                    list(vars(column).values()).count(None),
+                    run.settings not in settings_in[column],
+                ),
+            )
+
+
+def _distinct(runs: list[Run], warn: Warn) -> list[Run]:
+    kept: dict[object, Run] = {}
+    for run in sorted(runs, key=lambda run: STATES.index(run.state)):
+        first = kept.setdefault((run.column, run.settings, run.seed), run)
+        if run.state in ("completed", "diverged") and run.test != first.test:
+            warn(f"{run.folder} repeats {first.folder} with another result. Only the latter is counted.")
+    return sorted(kept.values(), key=lambda run: run.seed)

@@ -1,0 +1,115 @@
+"""How values, scores and costs are written for people."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+from lra_bench.results.runs import Column, Run, Value
+from lra_bench.results.statistics import Estimate
+from lra_bench.results.summary import Row, count_states
+
+ABSENT = "–"
+
+
+def plain(text: str) -> str:
+    """Spell out line breaks and control characters, so that users' text stays inert and on its line."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def setting(value: Value) -> str:
+    return plain(value) if isinstance(value, str) else json.dumps(value)
+
+
+def settings(values: Mapping[str, Value]) -> str:
+    return ", ".join(f"{plain(key)}={setting(value)}" for key, value in values.items())
+
+
+def row_heading(by: Sequence[str]) -> str:
+    return " / ".join("model" if key == "model.backbone" else plain(key.removeprefix("model.")) for key in by)
+
+
+def row_name(row: Row, by: Sequence[str]) -> str:
+    # A baseline has no initialization.
+    values = [
+        value for key, value in zip(by, row.values, strict=True) if (key, value) != ("model.init", None)
+    ]
+    name = " / ".join(map(setting, values)) or ABSENT
+    return f"{name} ({settings(dict(row.unchosen))})" if row.unchosen else name
+
+
+def column_lines(column: Column, columns: Sequence[Column]) -> list[str]:
+    """The task, then its warnings and whatever tells it from the task's other columns."""
+    siblings = [other for other in columns if other.task == column.task]
+
+    def varies(name: str) -> bool:
+        return len({getattr(other, name) for other in siblings}) > 1
+
+    lines = {
+        column.task: True,
+        f"version {column.version}": varies("version"),
+        f"data {column.fingerprint!s:.8}": varies("fingerprint"),
+        f"definition {column.digest!s:.8}": varies("digest")
+        and not (varies("version") or varies("fingerprint")),
+        f"{column.metric} ({column.mode})": column.metric not in (None, "accuracy") or varies("mode"),
+        "unofficial": column.official is False,
+        f"selected on {column.selected_on}": column.selected_on != "val",
+    }
+    return [plain(line) for line, applies in lines.items() if applies] or [plain(column.task)]
+
+
+def column_name(column: Column, columns: Sequence[Column]) -> str:
+    return ", ".join(column_lines(column, columns))
+
+
+def score(value: float | None, metric: str | None, sign: str = "") -> str:
+    if value is None:
+        return ABSENT
+    return f"{100 * value:{sign}.2f}" if metric == "accuracy" else f"{value:{sign}.4g}"
+
+
+def mean_and_deviation(estimate: Estimate, metric: str | None) -> str:
+    mean = score(estimate.mean, metric)
+    return mean if estimate.std is None else f"{mean} ± {score(estimate.std, metric)}"
+
+
+def interval(estimate: Estimate, metric: str | None, sign: str = "") -> str:
+    if estimate.low is None:
+        return ABSENT
+    return f"{score(estimate.low, metric, sign)} to {score(estimate.high, metric, sign)}"
+
+
+def quantity(value: float | None, unit: str = "") -> str:
+    """Three digits and a decimal prefix, as in 1.25M."""
+    if value is None:
+        return ABSENT
+    for prefix in ("", "K", "M", "G"):
+        if value < 999.5 or prefix == "G":
+            break
+        value /= 1000
+    return f"{value:.3g}{prefix}{unit}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ABSENT
+    value, unit = (
+        (seconds, "s") if seconds < 100 else (seconds / 60, "m") if seconds < 6000 else (seconds / 3600, "h")
+    )
+    return f"{value:.{1 if value < 10 else 0}f}{unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def setbacks(runs: Iterable[Run]) -> list[str]:
+    """For example ['2 diverged', '1 missing']."""
+    return [
+        f"{count:,} {state}" for state, count in count_states(runs).items() if count and state != "completed"
+    ]
+
+
+def some(items: Sequence[str], at_most: int, separator: str = "; ") -> str:
+    more = [f"and {len(items) - at_most:,} more"] if len(items) > at_most else []
+    return separator.join([*items[:at_most], *more])

@@ -1,0 +1,90 @@
+import pytest
+from scipy import stats
+
+LEGS = [0.70, 0.80, 0.90, 0.75, 0.85]
+BETTER = [0.721, 0.819, 0.923, 0.768, 0.871]  # By far less than the spread over seeds.
+ALIKE = [0.71, 0.78, 0.91, 0.76, 0.84]
+BASELINE = ("--baseline", "model.init=legs")
+
+
+def test_differences_are_paired_by_seed_and_corrected(add_seeds, add_run, rows, prose):
+    add_seeds(LEGS)
+    add_seeds(ALIKE, {"model.init": "fout"})
+    add_run(0.6, {"model.init": "random"}, seed=9)
+    for seed in (3, 1, 4, 0, 2):
+        add_run(BETTER[seed], {"model.init": "random"}, seed=seed)
+    alike, baseline, better = rows(*BASELINE)
+    expected = stats.ttest_rel(BETTER, LEGS)
+    assert (better["difference_low"], better["difference_high"]) == pytest.approx(
+        expected.confidence_interval()
+    )
+    assert (better["pairs"], better["p"], better["p_holm"]) == pytest.approx(
+        (5, expected.pvalue, 2 * expected.pvalue)
+    )
+    assert (better["verdict"], alike["verdict"]) == ("better", "no clear difference")
+    assert "difference" not in baseline
+    assert "Seeds completed by only one: 9" in prose(*BASELINE)
+
+
+@pytest.mark.parametrize("scores", [[0.99], [0.8, 0.9], ALIKE[:3]])
+def test_too_few_seeds_are_said_to_be(add_seeds, rows, scores):
+    add_seeds(LEGS)
+    add_seeds(scores, {"model.init": "random"})
+    assert rows(*BASELINE)[1]["verdict"] == "too few seeds"
+
+
+def test_a_higher_error_is_worse(add_seeds, rows):
+    for scores, init in ((LEGS, "legs"), (BETTER, "random")):
+        add_seeds(scores, {"model.init": init}, selection={"metric": "mse", "mode": "min"})
+    row = rows(*BASELINE)[1]
+    assert (row["verdict"], row["probability_of_improvement"]) == ("worse", 10 / 25)
+
+
+def test_every_differing_setting_is_listed(add_run, rows, prose):
+    add_run(0.7)
+    changes = {"model.backbone": "dense", "model.d_model": 256, "model.layer_args.x": 1, "train.epochs": 9}
+    add_run(0.8, changes | {"trainer.workers": 3}, cost={"parameters": 248_000})
+    row = rows("--baseline", "model=dplr")[0]
+    assert row["differing_settings"] == changes
+    assert row["baseline_settings"] == dict(zip(changes, ("dplr", 128, None, 1), strict=True))
+    assert "train.epochs (9 against 1), parameters by over 10% (100K to 248K)" in prose(
+        "--baseline", "model=dplr"
+    )
+
+
+def test_each_backbone_meets_its_own_baseline_on_the_same_data(add_run, rows, prose):
+    for backbone, init, score in (
+        ("dense", "legs", 0.6),
+        ("dense", "random", 0.7),
+        ("dplr", "legs", 0.9),
+        ("dplr", "random", 0.7),
+    ):
+        add_run(score, {"model.backbone": backbone, "model.init": init})
+    add_run(0.7, {"model.init": "fout"}, data={"fingerprint": "f2"})
+    assert [row["difference"] for row in rows(*BASELINE) if "difference" in row] == pytest.approx([0.1, -0.2])
+    assert "No matching baseline for dplr / fout" in prose(*BASELINE)
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "text"),
+    [
+        ("train.lr", (0.001, 0.01), "1e-3"),
+        ("model.prenorm", (False, True), "False"),
+        ("model.taps", (None, 8), "null"),
+    ],
+)
+def test_any_key_can_give_the_baseline(add_run, rows, key, values, text):
+    add_run(0.7, {key: values[0]}), add_run(0.9, {key: values[1]})
+    assert [row[key] for row in rows("--baseline", f"{key}={text}") if "difference" in row] == [values[1]]
+
+
+def test_across_tasks(add_seeds, rows):
+    for task, scores in (("image", BETTER), ("text", [0.84, 0.92, 0.99, 0.88, 0.96])):
+        add_seeds(LEGS, task=task)
+        add_seeds(scores, {"model.init": "random"}, task=task)
+    [across] = rows(*BASELINE, kind="across_tasks")
+    each = [row for row in rows(*BASELINE) if "difference" in row]
+    for name in ("difference", "probability_of_improvement"):
+        assert across[name] == pytest.approx((each[0][name] + each[1][name]) / 2)
+    assert 0.05 < across["difference_low"] < across["difference"] < across["difference_high"] < 0.1
+    assert rows(*BASELINE, kind="across_tasks") == [across]
