@@ -10,11 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lra_bench.ops import native
 from lra_bench.ops.tiling import tiles
 
 TILE_SIZE = 2**19
-# Spectra are twice the size of their signal. Beyond this many numbers they are recomputed, not kept.
-KEPT_SPECTRA_SIZE = 2**22
 
 
 def convolve_reference(signal: Tensor, kernel: Tensor, skip: Tensor) -> Tensor:
@@ -34,6 +33,10 @@ def convolve_reference(signal: Tensor, kernel: Tensor, skip: Tensor) -> Tensor:
 def convolve(signal: Tensor, kernel: Tensor, skip: Tensor) -> Tensor:
     """`convolve_reference`, by FFT."""
     kernel = kernel[..., : signal.shape[-1]]
+    if kernel.shape[1:2] != skip.shape or signal.shape[:1] != skip.shape:
+        raise ValueError(f"The signal has {len(signal)} channels, and the kernel {kernel.shape[1]}.")
+    if native.handles(signal, kernel, skip):
+        return _NativeConvolution.apply(signal, kernel.contiguous(), skip)
     return _CircularConvolution.apply(signal, kernel, skip, fast_length(signal.shape[-1] + kernel.shape[-1]))
 
 
@@ -43,41 +46,36 @@ def fast_length(least: int) -> int:
 
 
 class _CircularConvolution(torch.autograd.Function):
-    """Both directions and the skip term share one circular kernel, so each pass takes one pair of FFTs."""
+    """Both directions and the skip term share one circular kernel.
+
+    The backward pass transforms the signal again: its spectrum is twice its size, and it is kept anyway.
+    """
 
     @staticmethod
     def forward(ctx: Any, signal: Tensor, kernel: Tensor, skip: Tensor, size: int) -> Tensor:
+        ctx.save_for_backward(signal, kernel, skip)
+        ctx.size = size
         channels, batch, length = signal.shape
-        keep_spectra = ctx.needs_input_grad[1] and signal.numel() <= KEPT_SPECTRA_SIZE
         output = signal.new_empty(signal.shape)
-        responses, spectra = [], []
         for tile in tiles(channels, batch * size, TILE_SIZE, signal):
-            response = _response(kernel[:, tile], skip[tile], size)
-            spectrum = torch.fft.rfft(signal[tile], size)
-            product = spectrum * response if keep_spectra else spectrum.mul_(response)
-            output[tile] = torch.fft.irfft(product, size, norm="forward")[..., :length]
-            responses.append(response)
-            spectra += [spectrum] if keep_spectra else []
-        ctx.save_for_backward(signal, *responses, *spectra)
-        ctx.size, ctx.kernel_shape = size, kernel.shape
+            spectrum = torch.fft.rfft(signal[tile], size).mul_(_response(kernel[:, tile], skip[tile], size))
+            output[tile] = torch.fft.irfft(spectrum, size, norm="forward")[..., :length]
         return output
 
     @staticmethod
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        signal, *saved = ctx.saved_tensors
-        (channels, batch, length), size, (directions, _, taps) = signal.shape, ctx.size, ctx.kernel_shape
-        channel_tiles = tiles(channels, batch * size, TILE_SIZE, signal)
-        responses, spectra = saved[: len(channel_tiles)], saved[len(channel_tiles) :]
-        signal_grad, kernel_grad = signal.new_empty(signal.shape), signal.new_empty(ctx.kernel_shape)
-        for index, tile in enumerate(channel_tiles):
-            spectrum = spectra[index] if spectra else torch.fft.rfft(signal[tile], size)
-            grad_spectrum = torch.fft.rfft(output_grad[tile], size)
-            correlation = torch.fft.irfft(torch.linalg.vecdot(spectrum, grad_spectrum, dim=1), size)
+        signal, kernel, skip = ctx.saved_tensors
+        (channels, batch, length), size, taps = signal.shape, ctx.size, kernel.shape[-1]
+        signal_grad, kernel_grad = signal.new_empty(signal.shape), kernel.new_empty(kernel.shape)
+        for tile in tiles(channels, batch * size, TILE_SIZE, signal):
+            spectrum = torch.fft.rfft(output_grad[tile], size)
+            cross_spectrum = torch.linalg.vecdot(torch.fft.rfft(signal[tile], size), spectrum, dim=1)
+            correlation = torch.fft.irfft(cross_spectrum, size)
             kernel_grad[0, tile] = correlation[:, :taps]
-            if directions == 2:
+            if len(kernel) == 2:
                 kernel_grad[1, tile] = correlation[:, -taps:].flip(-1)
-            grad_spectrum.mul_(responses[index].conj())
-            signal_grad[tile] = torch.fft.irfft(grad_spectrum, size, norm="forward")[..., :length]
+            spectrum.mul_(_response(kernel[:, tile], skip[tile], size).conj())
+            signal_grad[tile] = torch.fft.irfft(spectrum, size, norm="forward")[..., :length]
         return signal_grad, kernel_grad, kernel_grad[0, :, 0].clone(), None
 
 
@@ -89,3 +87,22 @@ def _response(kernel: Tensor, skip: Tensor, size: int) -> Tensor:
     if len(kernel) == 2:
         circular[:, -taps:] = kernel[1].flip(-1)
     return torch.fft.rfft(circular, norm="forward")[:, None]
+
+
+class _NativeConvolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, signal: Tensor, kernel: Tensor, skip: Tensor) -> Tensor:
+        ctx.save_for_backward(signal, kernel, skip)
+        ctx.sizes = *signal.shape, len(kernel), kernel.shape[-1]
+        output = signal.new_empty(signal.shape)
+        native.call("convolve", output, signal, kernel, skip, *ctx.sizes)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        signal, kernel, skip = ctx.saved_tensors
+        signal_grad, kernel_grad = signal.new_empty(signal.shape), kernel.new_empty(kernel.shape)
+        native.call(
+            "convolve_backward", signal_grad, kernel_grad, output_grad, signal, kernel, skip, *ctx.sizes
+        )
+        return signal_grad, kernel_grad, kernel_grad[0, :, 0].clone()

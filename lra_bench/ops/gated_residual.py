@@ -10,10 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lra_bench.ops import native
 from lra_bench.ops.precision import matmul_dtype, without_autocast
 from lra_bench.ops.tiling import tiles
 
 TILE_SIZE = 2**18
+NATIVE_WIDTH = 32
 
 
 def gated_residual_reference(
@@ -29,7 +31,18 @@ def gated_residual(
     hidden: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, dropout: Tensor | None = None
 ) -> Tensor:
     """`gated_residual_reference`, a tile of positions at a time. Under autocast only the products are cast."""
-    return _GatedResidual.apply(hidden, residual, weight, bias, dropout, matmul_dtype(hidden))
+    if hidden.shape != residual.shape or weight.shape != (2 * len(hidden), len(hidden)):
+        raise ValueError(
+            f"A layer turned (width, batch, length) {tuple(residual.shape)} into {tuple(hidden.shape)}."
+        )
+    dtype = matmul_dtype(hidden)
+    if (
+        dtype == torch.float32
+        and len(hidden) % NATIVE_WIDTH == 0
+        and native.handles(hidden, residual, weight, bias)
+    ):
+        return _NativeGatedResidual.apply(hidden, residual, weight, bias, dropout)
+    return _GatedResidual.apply(hidden, residual, weight, bias, dropout, dtype)
 
 
 class _GatedResidual(torch.autograd.Function):
@@ -78,6 +91,28 @@ class _GatedResidual(torch.autograd.Function):
                 active_grad = _scaled((weight.T @ mixed_grad).to(hidden.dtype).view(gate.shape), before)
                 hidden_grad[tile] = torch.ops.aten.gelu_backward(active_grad, hidden[tile])
         return hidden_grad, output_grad, weight_grad, bias_grad, None, None
+
+
+class _NativeGatedResidual(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, hidden: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, dropout: Tensor | None
+    ) -> Tensor:
+        output, gate = hidden.new_empty(hidden.shape), hidden.new_empty(hidden.shape)
+        native.call("gated_residual", output, gate, hidden, residual, weight, bias, dropout, *hidden.shape)
+        ctx.save_for_backward(output, gate, hidden, residual, weight.T, dropout)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:
+        saved, shape, threads = ctx.saved_tensors, output_grad.shape, torch.get_num_threads()
+        hidden_grad = output_grad.new_empty(shape)
+        weight_grads = output_grad.new_zeros(threads, 2 * shape[0], shape[0])
+        bias_grads = output_grad.new_zeros(threads, 2 * shape[0])
+        native.call(
+            "gated_residual_backward", hidden_grad, weight_grads, bias_grads, output_grad, *saved, *shape
+        )
+        return hidden_grad, output_grad, weight_grads.sum(0), bias_grads.sum(0), None
 
 
 def _position_tiles(

@@ -1,0 +1,78 @@
+"""Fused float32 operations for the CPU, compiled on first use. Without g++, torch's operations do the same work."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import platformdirs
+import torch
+from torch import Tensor
+
+_FOLDER = Path(__file__).parent
+_FLAGS = (
+    "-std=c++17",
+    "-O3",
+    "-march=native",
+    "-fopenmp",
+    "-ffp-contract=fast",
+    "-fno-trapping-math",
+    "-fPIC",
+)
+
+
+def handles(*tensors: Tensor) -> bool:
+    """Whether these are real float32 tensors on the CPU, outside torch.compile, and the library is at hand."""
+    if torch.compiler.is_compiling():
+        return False
+    is_plain = all(type(each) in (Tensor, torch.nn.Parameter) for each in tensors)
+    return is_plain and all(each.is_cpu and each.dtype == torch.float32 for each in tensors) and not failure()
+
+
+def call(name: str, *arguments: Tensor | int | None) -> None:
+    """Tensors go as pointers to contiguous copies, so an output must be contiguous already."""
+    values = [each.contiguous() if isinstance(each, Tensor) else each for each in arguments]
+    getattr(_library(), name)(*map(_to_c, values), ctypes.c_int64(torch.get_num_threads()))
+
+
+def failure() -> str | None:
+    """Why the library is not in use, or None."""
+    return "LRA_BENCH_NATIVE=0" if os.environ.get("LRA_BENCH_NATIVE") == "0" else _build_failure()
+
+
+@functools.cache
+def _build_failure() -> str | None:
+    try:
+        _library()
+    except (OSError, subprocess.CalledProcessError) as error:
+        return f"it could not be built with g++: {getattr(error, 'stderr', None) or error}".splitlines()[0]
+    return None
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    # The compiler's macros name its version and this processor's instructions, so unlike nodes can share a cache.
+    macros = _compile("-E", "-dM", "-x", "c++", os.devnull)
+    sources = [path.read_text() for path in sorted(_FOLDER.glob("*.[ch]pp"))]
+    identity = hashlib.sha256(repr([_FLAGS, macros, sources]).encode()).hexdigest()[:16]
+    library = platformdirs.user_cache_path("lra_bench", ensure_exists=True) / f"native-{identity}.so"
+    if not library.exists():
+        with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+            built = Path(folder) / library.name
+            _compile("-shared", "-o", built, *sorted(_FOLDER.glob("*.cpp")))
+            built.replace(library)
+    return ctypes.CDLL(str(library))
+
+
+def _compile(*arguments: str | Path) -> str:
+    command = [os.environ.get("CXX", "g++"), *_FLAGS, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def _to_c(value: Tensor | int | None) -> ctypes.c_void_p | ctypes.c_int64:
+    if isinstance(value, int):
+        return ctypes.c_int64(value)
+    return ctypes.c_void_p(None if value is None else value.data_ptr())

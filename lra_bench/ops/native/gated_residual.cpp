@@ -1,0 +1,191 @@
+// The operation of gated_residual.py, fused: a tile of positions goes through every step while it is in cache.
+// `channels` is a multiple of 32.
+#include <omp.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <vector>
+
+#include "vector.hpp"
+
+namespace {
+
+constexpr Size TILE = 256;
+
+// A thread's scratch space. One spare vector in each row keeps the rows out of each other's cache sets.
+class Matrix {
+   public:
+    Matrix(Size rows, Size columns) : stride(columns + LANES), storage_(rows * stride / LANES) {}
+    float* operator[](Size row) { return reinterpret_cast<float*>(storage_.data()) + row * stride; }
+    const Size stride;
+
+   private:
+    std::vector<Vector> storage_;
+};
+
+// result += left @ right, a block of the result at a time in registers. `left` has `left_stride` floats to a row.
+void add_product(Matrix& result, const float* left, Size left_stride, Matrix& right, Size rows, Size depth, Size columns) {
+    constexpr int BLOCK_ROWS = LANES == 16 ? 8 : 4;
+    for (Size column = 0; column < columns; column += 2 * LANES)
+        for (Size top = 0; top < rows; top += BLOCK_ROWS) {
+            Vector sums[BLOCK_ROWS][2] = {};
+            for (Size inner = 0; inner < depth; ++inner) {
+                const Vector first = load(right[inner] + column), second = load(right[inner] + column + LANES);
+                for (int row = 0; row < BLOCK_ROWS; ++row) {
+                    const float factor = left[(top + row) * left_stride + inner];
+                    sums[row][0] += factor * first, sums[row][1] += factor * second;
+                }
+            }
+#pragma GCC unroll 8
+            for (int row = 0; row < BLOCK_ROWS; ++row) {
+                float* target = result[top + row] + column;
+                store(target, load(target) + sums[row][0]);
+                store(target + LANES, load(target + LANES) + sums[row][1]);
+            }
+        }
+}
+
+void transpose(Matrix& to, Matrix& from, Size rows, Size columns) {
+    for (Size top = 0; top < rows; top += LANES)
+        for (Size left = 0; left < columns; left += LANES) {
+            Vector square[LANES];
+            for (int row = 0; row < LANES; ++row) square[row] = load(from[top + row] + left);
+            ::transpose(square);
+            for (int row = 0; row < LANES; ++row) store(to[left + row] + top, square[row]);
+        }
+}
+
+// eˣ = 2ⁿ eʳ with |r| ≤ ½ ln 2. Unlike std::exp it vectorises, and its range keeps later products off the denormals.
+inline float exponential(float x) {
+    x = x < -40 ? -40 : x > 40 ? 40 : x;
+    const float n = std::nearbyint(x * float(M_LOG2E)), r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    float series = 1.0f / 5040, power_of_two;
+    for (float coefficient : {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) series = series * r + coefficient;
+    const std::int32_t bits = (std::int32_t(n) + 127) * (1 << 23);
+    std::memcpy(&power_of_two, &bits, sizeof bits);
+    return series * power_of_two;
+}
+
+struct Gelu {
+    float value, slope;
+};
+
+// The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun, good to 7.5e-8.
+inline Gelu gelu(float x) {
+    const float density = exponential(-0.5f * x * x) * 0.39894228f, t = 1 / (1 + 0.2316419f * std::fabs(x));
+    const float tail = density * t * (0.319381530f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f))));
+    const float cumulative = x < 0 ? tail : 1 - tail;
+    return {x * cumulative, cumulative + x * density};
+}
+
+// Up to TILE consecutive positions, which may span several sequences.
+struct Tile {
+    Size channels, batch, length, first;
+    Size count = std::min(TILE, batch * length - first);
+
+    Size start(Size channel) const { return channel * batch * length + first; }
+
+    // `dropout` is (2, channels, batch) or null, and `stage` is 0 before the linear layer and 1 after it.
+    void drop(float* row, const float* dropout, int stage, Size channel) const {
+        for (Size at = 0; dropout && at < count;) {
+            const Size sequence = (first + at) / length, end = std::min(count, (sequence + 1) * length - first);
+            const float multiplier = dropout[(stage * channels + channel) * batch + sequence];
+            for (; at < end; ++at) row[at] *= multiplier;
+        }
+    }
+
+    // The rows of a tile lie too far apart for the processor to foresee them.
+    void prefetch(const float* tensor, Size channel) const {
+        for (Size at = 0; channel + 2 < channels && at < count; at += 16) __builtin_prefetch(tensor + start(channel + 2) + at);
+    }
+};
+
+}  // namespace
+
+extern "C" void gated_residual(float* output, float* gate, const float* hidden, const float* residual, const float* weight,
+                               const float* bias, const float* dropout, Size channels, Size batch, Size length, Size threads) {
+#pragma omp parallel num_threads(threads)
+    {
+        Matrix active(channels, TILE), mixed(2 * channels, TILE);
+#pragma omp for schedule(static)
+        for (Size first = 0; first < batch * length; first += TILE) {
+            const Tile tile{channels, batch, length, first};
+            for (Size channel = 0; channel < channels; ++channel) {
+                float* row = active[channel];
+                const Size start = tile.start(channel);
+                tile.prefetch(hidden, channel);
+#pragma omp simd
+                for (Size at = 0; at < tile.count; ++at) row[at] = gelu(hidden[start + at]).value;
+                tile.drop(row, dropout, 0, channel);
+            }
+            for (Size row = 0; row < 2 * channels; ++row) std::fill_n(mixed[row], TILE, bias[row]);
+            add_product(mixed, weight, channels, active, 2 * channels, channels, tile.count);
+            for (Size channel = 0; channel < channels; ++channel) {
+                float *value = mixed[channel], *logit = mixed[channels + channel];
+                const Size start = tile.start(channel);
+                for (const float* tensor : {residual, (const float*)gate, (const float*)output}) tile.prefetch(tensor, channel);
+                tile.drop(value, dropout, 1, channel);
+#pragma omp simd
+                for (Size at = 0; at < tile.count; ++at) {
+                    const float opening = 1 / (1 + exponential(-logit[at]));
+                    gate[start + at] = opening;
+                    output[start + at] = residual[start + at] + value[at] * opening;
+                }
+            }
+        }
+    }
+}
+
+// `weight_grads` (threads, 2 · channels, channels) and `bias_grads` (threads, 2 · channels) start as zeros.
+extern "C" void gated_residual_backward(float* hidden_grad, float* weight_grads, float* bias_grads, const float* output_grad,
+                                        const float* output, const float* gate, const float* hidden, const float* residual,
+                                        const float* transposed_weight, const float* dropout, Size channels, Size batch,
+                                        Size length, Size threads) {
+#pragma omp parallel num_threads(threads)
+    {
+        Matrix active(channels, TILE), slope(channels, TILE), transposed_active(TILE, channels);
+        Matrix mixed_grad(2 * channels, TILE), weight_grad(2 * channels, channels);
+        float* bias_grad = bias_grads + omp_get_thread_num() * 2 * channels;
+#pragma omp for schedule(static)
+        for (Size first = 0; first < batch * length; first += TILE) {
+            const Tile tile{channels, batch, length, first};
+            for (Size channel = 0; channel < channels; ++channel) {
+                float *value_grad = mixed_grad[channel], *logit_grad = mixed_grad[channels + channel];
+                float *active_row = active[channel], *slope_row = slope[channel];
+                const Size start = tile.start(channel);
+                for (const float* tensor : {output_grad, output, gate, hidden, residual}) tile.prefetch(tensor, channel);
+#pragma omp simd
+                for (Size at = 0; at < tile.count; ++at) {
+                    const Size index = start + at;
+                    value_grad[at] = output_grad[index] * gate[index];
+                    logit_grad[at] = (output_grad[index] - value_grad[at]) * (output[index] - residual[index]);
+                    const Gelu activation = gelu(hidden[index]);
+                    active_row[at] = activation.value, slope_row[at] = activation.slope;
+                }
+                tile.drop(value_grad, dropout, 1, channel);
+                tile.drop(active_row, dropout, 0, channel);
+                tile.drop(slope_row, dropout, 0, channel);
+            }
+            for (Size row = 0; row < 2 * channels; ++row) {
+                float sum = 0;
+#pragma omp simd reduction(+ : sum)
+                for (Size at = 0; at < tile.count; ++at) sum += mixed_grad[row][at];
+                bias_grad[row] += sum;
+            }
+            transpose(transposed_active, active, channels, tile.count);
+            add_product(weight_grad, mixed_grad[0], mixed_grad.stride, transposed_active, 2 * channels, tile.count, channels);
+
+            Matrix& active_grad = active;
+            std::fill_n(active_grad[0], channels * active_grad.stride, 0.0f);
+            add_product(active_grad, transposed_weight, 2 * channels, mixed_grad, channels, 2 * channels, tile.count);
+            for (Size channel = 0; channel < channels; ++channel) {
+                const float *grad_row = active_grad[channel], *slope_row = slope[channel];
+                tile.prefetch(hidden_grad, channel);
+                std::transform(grad_row, grad_row + tile.count, slope_row, hidden_grad + tile.start(channel), std::multiplies());
+            }
+        }
+        for (Size row = 0; row < 2 * channels; ++row)
+            std::copy_n(weight_grad[row], channels, weight_grads + (omp_get_thread_num() * 2 * channels + row) * channels);
+    }
+}
