@@ -17,9 +17,10 @@ from lra_bench.config.resolve import config_to_dict
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task
 from lra_bench.data import prepare
+from lra_bench.data.prepared import DataInfo
 from lra_bench.errors import UserError
 from lra_bench.results.record import RunFolder, RunRecord
-from lra_bench.training.curves import Dashboard, dashboard
+from lra_bench.training.curves import Dashboard, dashboard, no_dashboard
 from lra_bench.training.datamodule import TaskData
 from lra_bench.training.display import heartbeat, progress_display
 from lra_bench.training.engine import lightning_trainer
@@ -53,7 +54,7 @@ class Attempt:
         unscored = {**dict.fromkeys([main_metric, *task.metrics, "loss"]), "examples": 0}
         self.record = RunRecord(
             name=folder.path.name,
-            status="completed",
+            status="failed",
             config=config_to_dict(config),
             task={"name": task.name, "version": task.version, "digest": task.digest},
             metrics={"val": dict(unscored), "test": dict(unscored)},
@@ -63,7 +64,8 @@ class Attempt:
     def make(self) -> Outcome:
         with logging_to(self.folder, self.ranks.rank):
             try:
-                self._restore_and_train()
+                with ExitStack() as stack:
+                    self._restore_and_train(stack)
             except Interrupted as interruption:
                 self.record.status, self.outcome.signal = "interrupted", interruption.cause
             except Exception as error:
@@ -73,47 +75,44 @@ class Attempt:
             logger.info("Ended as %s.", self.record.status)
         return self.outcome
 
-    def _restore_and_train(self) -> None:
+    def _restore_and_train(self, stack: ExitStack) -> None:
         config, ranks = self.config, self.ranks
         prepared = prepare(self.task, download=False)
-        info = prepared.info
-        checkpoint = ranks.on_first(lambda: checkpoint_to_resume(self.folder, config, info.fingerprint))
-        self.record.data = {
-            **info.encoding,
-            "fingerprint": info.fingerprint,
-            "official": info.official,
-            "chance": info.chance,
-        }
-        device = choose_device(config.trainer, ranks.local_rank)
+        self.record.data = _described(prepared.info)
+        fingerprint = prepared.info.fingerprint
+        checkpoint = ranks.on_first(lambda: checkpoint_to_resume(self.folder, config, fingerprint))
         state = TrainingState(**checkpoint["state"]) if checkpoint else TrainingState()
+        device = choose_device(config.trainer, ranks.local_rank)
         data = TaskData(prepared, config, state, ranks, device)
         first_step = state.step
         logger.info(
             "Training from step %d of %d on %d × %s.", first_step, data.total_steps, ranks.size, device.type
         )
 
-        with ExitStack() as stack:
-            log: Dashboard = lambda row: None  # noqa: E731
-            displays = []
-            if ranks.is_first:
-                stack.enter_context(heartbeat(self.folder, state, data.total_steps))
-                log = stack.enter_context(dashboard(config, self.folder.path, state))
-                if config.trainer.progress:
-                    displays.append(stack.enter_context(progress_display(state, data.total_steps)))
-            learner = self._learner(data, device)
-            supervisor = Supervisor(learner, data, self.task, self.folder, self.signals, log)
-            epochs_left = data.epoch_of(data.total_steps) - first_step // data.order.steps_per_epoch
-            trainer = stack.enter_context(
-                lightning_trainer(config, ranks, device, [supervisor, *displays], epochs_left)
-            )
-            if checkpoint:
-                _restore(learner, trainer, checkpoint)
-            try:
-                self._train(trainer, learner, data)
-                self._test(trainer, learner, data)
-            finally:
-                self.outcome.progressed = supervisor.saved_step > first_step
-                self._record_progress(learner, data)
+        log, displays = self._open_displays(stack, data)
+        learner = self._learner(data, device)
+        supervisor = Supervisor(learner, data, self.task, self.folder, self.signals, log)
+        trainer = stack.enter_context(
+            lightning_trainer(config, ranks, device, [supervisor, *displays], data.epochs_left)
+        )
+        if checkpoint:
+            _restore(learner, trainer, checkpoint)
+        try:
+            divergence = self._train(trainer, learner, data)
+            self._test(trainer, learner, data)
+        finally:
+            self.outcome.progressed = supervisor.saved_step > first_step
+            self._record_progress(learner, data)
+        self.record.status, self.record.error = "diverged" if divergence else "completed", divergence
+
+    def _open_displays(self, stack: ExitStack, data: TaskData) -> tuple[Dashboard, list[pl.Callback]]:
+        if not self.ranks.is_first:
+            return no_dashboard, []
+        stack.enter_context(heartbeat(self.folder, data.state, data.total_steps))
+        log = stack.enter_context(dashboard(self.config, self.folder.path, data.state))
+        if not self.config.trainer.progress:
+            return log, []
+        return log, [stack.enter_context(progress_display(data.state, data.total_steps))]
 
     def _learner(self, data: TaskData, device: torch.device) -> Learner:
         config, info = self.config, data.data.info
@@ -135,7 +134,8 @@ class Attempt:
             model, scorer, self.ranks, config, Schedule.of(config.train, data.total_steps), data.state
         )
 
-    def _train(self, trainer: pl.Trainer, learner: Learner, data: TaskData) -> None:
+    def _train(self, trainer: pl.Trainer, learner: Learner, data: TaskData) -> str | None:
+        """Returns how the run diverged, if it did."""
         state = learner.state
         try:
             if data.ends_epoch(state.step) and state.validated_step < state.step:
@@ -144,7 +144,8 @@ class Attempt:
                 trainer.fit(learner, datamodule=data)
         except Diverged as divergence:
             logger.info("%s", divergence)
-            self.record.status, self.record.error = "diverged", str(divergence)
+            return str(divergence)
+        return None
 
     def _test(self, trainer: pl.Trainer, learner: Learner, data: TaskData) -> None:
         if best := learner.state.best:
@@ -182,6 +183,15 @@ def _restore(learner: Learner, trainer: pl.Trainer, checkpoint: dict[str, Any]) 
         learner.optimizer.state_dict() | {"state": checkpoint["optimizer"]["state"]}
     )
     trainer.precision_plugin.load_state_dict(checkpoint["precision"])
+
+
+def _described(info: DataInfo) -> dict[str, Any]:
+    return {
+        "fingerprint": info.fingerprint,
+        "official": info.official,
+        "chance": info.chance,
+        **info.encoding,
+    }
 
 
 def _environment(device: torch.device, ranks: Ranks) -> dict[str, Any]:

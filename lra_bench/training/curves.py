@@ -19,7 +19,7 @@ Dashboard = Callable[[Row], None]
 
 
 class CurvesFile:
-    """A copy of the checkpoint's rows. Each attempt rewrites it, which drops the rows of steps that were lost."""
+    """A copy of the checkpoint's rows. Each attempt rewrites it, and so drops the rows of lost steps."""
 
     def __init__(self, path: Path, columns: list[str]) -> None:
         self.path, self.columns = path, columns
@@ -41,11 +41,15 @@ def _as_csv(lines: list[list[str]]) -> str:
     return text.getvalue()
 
 
+def no_dashboard(row: Row) -> None:
+    pass
+
+
 @contextmanager
 def dashboard(config: RunConfig, folder: Path, state: TrainingState) -> Iterator[Dashboard]:
     name = config.trainer.logger
     if name == "csv":
-        yield lambda row: None
+        yield no_dashboard
         return
     if importlib.util.find_spec(name) is None:
         raise UserError(f"trainer.logger={name} needs its package: pip install 'lra-bench[{name}]'.")

@@ -38,6 +38,10 @@ class TaskData(pl.LightningDataModule):
         self.order = TrainingOrder(len(self.train_split), train.batch_size, config.seed, lengths)
         self.total_steps = train.max_steps or train.epochs * self.order.steps_per_epoch
 
+    @property
+    def epochs_left(self) -> int:
+        return self.epoch_of(self.total_steps) - self.state.step // self.order.steps_per_epoch
+
     def epoch_of(self, step: int) -> int:
         """Steps and epochs both count from 1."""
         return -(-step // self.order.steps_per_epoch)

@@ -89,15 +89,15 @@ class _Bars(pl.Callback):
     def on_train_batch_end(self, *_: Any) -> None:
         self.bars.update(self.training, completed=self.state.step, figures=_latest_figures(self.state))
 
-    def on_validation_start(self, trainer: pl.Trainer, _: pl.LightningModule) -> None:
+    def on_validation_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         batches = trainer.num_test_batches if trainer.testing else trainer.num_val_batches
         description = "Testing" if trainer.testing else "Validating"
         self.bars.reset(self.scoring, total=batches[0], description=description, visible=True, figures="")
 
-    def on_validation_batch_end(self, *_: Any) -> None:
+    def on_validation_batch_end(self, *_: Any, **__: Any) -> None:
         self.bars.advance(self.scoring)
 
-    def on_validation_end(self, *_: Any) -> None:
+    def on_validation_end(self, *_: Any, **__: Any) -> None:
         self.bars.update(self.scoring, visible=False)
 
     on_test_start = on_validation_start

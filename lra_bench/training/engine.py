@@ -4,14 +4,18 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import reduce
 
 import pytorch_lightning as pl
 import torch
+import torch.distributed as dist
 from pytorch_lightning.plugins import MixedPrecision, Precision
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
+from torch.nn.parallel import DistributedDataParallel
 
 from lra_bench.config.schema import RunConfig
+from lra_bench.imports import is_import_path
 from lra_bench.training.ranks import Ranks
 
 
@@ -24,7 +28,9 @@ def lightning_trainer(
             stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("high" if config.trainer.tf32 else "highest")
         trainer = pl.Trainer(
-            strategy=_strategy(ranks, device),
+            accelerator=device.type,
+            devices=1,
+            strategy=_strategy(config, ranks, device),
             num_nodes=ranks.size,
             plugins=[_StartedElsewhere(ranks), _precision(config.trainer.precision, device)],
             callbacks=list(callbacks),
@@ -48,12 +54,37 @@ def lightning_trainer(
         yield trainer
 
 
-def _strategy(ranks: Ranks, device: torch.device) -> Strategy:
+def _strategy(config: RunConfig, ranks: Ranks, device: torch.device) -> Strategy:
     if ranks.size == 1:
         return SingleDeviceStrategy(device)
-    # Looking for unused parameters also keeps DDP from regrouping gradients after an attempt's first step,
-    # which would change the order of their sums, and so the last bits of a resumed run.
-    return DDPStrategy(parallel_devices=[device], find_unused_parameters=True)
+    is_users_layer = is_import_path(config.model.backbone)
+    return _DDP(parallel_devices=[device], find_unused_parameters=is_users_layer)
+
+
+class _DDP(DDPStrategy):
+    def barrier(self, *_: object, **__: object) -> None:
+        dist.all_reduce(torch.zeros(1))  # Between the CPUs, like all that the ranks tell each other.
+
+    def configure_ddp(self) -> None:
+        super().configure_ddp()
+        if self.root_device.type == "cpu" and isinstance(self.model, DistributedDataParallel):
+            self.model.register_comm_hook(None, _mean_in_rank_order)
+
+
+def _mean_in_rank_order(_: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+    """Keeps a resumed run on three or more CPU ranks exact.
+
+    DDP rearranges the gradients after an attempt's first step, and the order in which an all-reduce adds them
+    depends on where they lie.
+    """
+    gradients = [torch.empty_like(bucket.buffer()) for _ in range(dist.get_world_size())]
+    gathered = dist.all_gather(gradients, bucket.buffer(), async_op=True).get_future()
+
+    def mean(done: torch.futures.Future) -> torch.Tensor:
+        done.wait()  # Raises if a rank has gone.
+        return reduce(torch.add, gradients) / len(gradients)
+
+    return gathered.then(mean)
 
 
 def _precision(name: str, device: torch.device) -> Precision:
@@ -86,7 +117,6 @@ def _quiet() -> Iterator[None]:
         warnings.filterwarnings(
             "ignore", module=r"pytorch_lightning|lightning_fabric|lra_bench\.training\.engine"
         )
-        warnings.filterwarnings("ignore", message="find_unused_parameters=True was specified")
         for logger in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)

@@ -15,7 +15,7 @@ from lra_bench.training.state import TrainingState
 
 
 def evaluate(saved: SavedRun, split: str, stride: int = 1) -> dict[str, float]:
-    """The scores on one split, keeping every `stride`-th step. Uses a GPU if the run allows and one is there."""
+    """The scores on one split, keeping every `stride`-th step. Uses a GPU unless the run forbade it."""
     settings = saved.config.trainer
     if settings.accelerator == "cpu" or not torch.cuda.is_available():
         precision = "32" if settings.precision == "16" else settings.precision

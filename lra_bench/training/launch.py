@@ -31,8 +31,8 @@ def srun_ranks(config: TrainerConfig) -> Iterator[Ranks]:
     if tasks == 1:
         if config.nodes > 1:
             raise UserError(
-                f"trainer.nodes={config.nodes} needs one srun task for each device on each node. Start the run "
-                f"with srun --nodes={config.nodes} --ntasks-per-node={config.devices}, or set trainer.nodes=1."
+                f"trainer.nodes={config.nodes} needs one srun task for each device on each node. Set "
+                f"trainer.nodes=1, or use srun --nodes={config.nodes} --ntasks-per-node={config.devices}."
             )
         yield Ranks()
         return
@@ -64,7 +64,7 @@ def local_ranks(config: TrainerConfig, work: Callable[[Ranks], object]) -> Itera
     """Become rank 0 of `config.devices`. Each other rank is a new process that calls the picklable `work`."""
     if wants_cuda(config) and config.devices > torch.cuda.device_count():
         raise UserError(
-            f"trainer.devices={config.devices} needs as many GPUs, and torch sees {torch.cuda.device_count()}."
+            f"trainer.devices={config.devices} needs as many GPUs; torch sees {torch.cuda.device_count()}."
         )
     with ExitStack() as stack:
         meeting_file = str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "ranks"))

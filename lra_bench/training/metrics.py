@@ -1,6 +1,7 @@
 """A task's loss and its torchmetrics."""
 
 import copy
+import sys
 import warnings
 
 import torch
@@ -16,7 +17,7 @@ from lra_bench.imports import import_object
 
 
 class Scorer:
-    """Outputs are `(examples, n_outputs)`. Targets are classes `(examples,)`, or values shaped like outputs."""
+    """Outputs are `(examples, n_outputs)`. Targets are classes `(examples,)`, or shaped like outputs."""
 
     def __init__(self, task: Task, n_outputs: int) -> None:
         self.classifies = task.objective == "classification"
@@ -25,6 +26,10 @@ class Scorer:
             self.metrics["accuracy"] = MulticlassAccuracy(n_outputs, average="micro")
         else:
             self.metrics["mse"] = MeanSquaredError()
+        if (
+            task.metrics and task.reference != task.name
+        ):  # A user's own metric may lie beside the task's file.
+            sys.path.extend({str(file.parent) for file in task.files} - set(sys.path))
         for name, spec in task.metrics.items():
             self.metrics[name] = self._tried(name, spec, n_outputs)
 

@@ -102,7 +102,7 @@ class Learner(Evaluator):
         return loss * (part.examples / part.step_examples * self.ranks.size * self.config.trainer.accumulate)
 
     def take_totals(self) -> list[float]:
-        """The summed loss, correct answers and examples of all ranks since the last call. Waits for the device."""
+        """All ranks' summed loss, correct answers and examples since the last call. Waits for the device."""
         own = [0.0, 0.0, 0.0] if self._totals is None else self._totals.tolist()
         self._totals = None
         return self.ranks.sum(own)

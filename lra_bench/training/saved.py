@@ -34,8 +34,8 @@ def load_run(folder: Path | str, trained: bool = True) -> SavedRun:
     if trained:
         if not files.best_checkpoint.exists():
             raise UserError(
-                f"{folder} has no {files.best_checkpoint.name}: the run has not yet passed a validation, or it "
-                "diverged before its first."
+                f"{folder} has no {files.best_checkpoint.name}: the run has not yet passed a validation, "
+                "or it diverged before its first."
             )
         checkpoint = read_checkpoint(files.best_checkpoint)
         if checkpoint["fingerprint"] != data.info.fingerprint:

@@ -66,7 +66,7 @@ class Supervisor(pl.Callback):
             self._log_training()
         self._save_or_stop_if_asked(trainer)
 
-    def on_validation_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
+    def on_validation_batch_end(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:
         self._save_or_stop_if_asked(trainer)
 
     on_test_batch_end = on_validation_batch_end

@@ -1,0 +1,84 @@
+import json
+import signal
+
+import pytest
+from typer.testing import CliRunner
+
+from lra_bench.cli import app
+from lra_bench.errors import UserError
+from lra_bench.training.module import Learner
+from tests.training.support import before
+
+TINY = ["task=short.yaml", "model=diagonal", "model.d_model=8", "model.d_state=4", "trainer.accelerator=cpu"]
+
+
+@pytest.fixture(autouse=True)
+def short_task(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = "{length: 24, lag: 12, hold: 4, size: {train: 96, val: 20, test: 30}}"
+    (tmp_path / "short.yaml").write_text(f"extends: delay\nsource: {source}")
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_a_fresh_process_trains_quietly_and_another_gives_its_scores(lra_bench, tmp_path):
+    invoke("data", "prepare", "short.yaml")
+    trained = lra_bench("train", *TINY, "trainer.devices=2", env={"GLOO_SOCKET_IFNAME": "lo"})
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert trained.stderr == ""
+    first, _, val, test, last = trained.stdout.splitlines()
+    assert (first.split(",")[0], last) == ("Completed at step 3 of 3", f"Folder: runs/{folder.name}")
+    assert invoke("eval", folder, "--split", "val").stdout == f"{val}\n"
+    assert invoke("eval", folder).stdout == f"{test}\n"
+    assert invoke("eval", folder, "--rate", "0.33").stdout.startswith("test at rate 1/3: accuracy")
+
+
+def test_the_same_command_starts_resumes_and_skips(tmp_path):
+    steps = []
+    with before(Learner, "training_step", lambda learner, _: steps.append(learner.state.step)):
+        with before(Learner, "training_step", lambda *_: signal.raise_signal(signal.SIGINT)):
+            stopped = invoke("train", *TINY)
+        resumed, skipped = invoke("train", *TINY), invoke("train", *TINY)
+    assert (stopped.exit_code, resumed.exit_code, skipped.exit_code) == (130, 0, 0)
+    assert stopped.stdout.startswith("Interrupted at step 1 of 3.")
+    assert skipped.stdout == resumed.stdout
+    assert steps == [0, 1, 2]
+
+
+def test_a_saved_config_takes_overrides_but_no_recipe(tmp_path):
+    invoke("train", *TINY)
+    (first,) = (tmp_path / "runs").iterdir()
+    invoke("train", "--config", first / "config.yaml", "seed=1", "--out", "again")
+    (second,) = (tmp_path / "again").iterdir()
+    configs = [json.loads((folder / "result.json").read_text())["config"] for folder in (first, second)]
+    assert configs[1] == configs[0] | {"seed": 1}
+    with pytest.raises(UserError, match="recipe= has nothing to fill in"):
+        invoke("train", "--config", first, "recipe=small")
+
+
+def test_divergence_is_a_result_and_a_failure_is_an_error():
+    diverged = invoke("train", *TINY, "train.lr=1e30")
+    assert (diverged.exit_code, diverged.stdout.split()[0]) == (0, "Diverged")
+    with (
+        before(Learner, "training_step", lambda *_: 1 / 0),
+        pytest.raises(UserError, match=r"(?s)ZeroDivision.*run\.log"),
+    ):
+        invoke("train", *TINY)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", *TINY, "train.epoch=2"], "Did you mean 'train.epochs'"),
+        (["train", "--config", "short.yaml"], "not the config.yaml of a run"),
+        (["eval", "nowhere"], "Name the folder of one run"),
+        (["eval", ".", "--split", "valid"], "Did you mean 'val'"),
+        *[(["eval", ".", "--rate", rate], "must be 1/k") for rate in ("0", "0.7", "2", "nan")],
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(tmp_path, arguments, message):
+    with pytest.raises(UserError, match=message):
+        invoke(*arguments)
+    assert not (tmp_path / "runs").exists()

@@ -1,0 +1,76 @@
+import signal
+from unittest import mock
+
+import pytest
+
+from lra_bench.training import display
+from lra_bench.training.module import Learner
+from lra_bench.training.run import run
+from tests.training.support import before, completed, curves, tiny
+
+
+def test_tensorboard_shows_each_point_once_after_steps_were_lost(task, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.plugin_event_accumulator")
+    config = tiny(task, {"trainer.logger": "tensorboard"})
+    with before(Learner, "training_step", lambda learner, _: 1 / (learner.state.step - 7)):
+        assert run(config, tmp_path).record.status == "failed"
+    _, folder = completed(config, tmp_path)
+    board = events.EventAccumulator(str(folder.path / "tensorboard")).Reload()
+    for name in ("lr", "train/loss", "val/accuracy"):
+        shown = [(event.step, event.tensor_proto.float_val[0]) for event in board.Tensors(name)]
+        assert shown == [
+            (int(row["step"]), pytest.approx(float(row[name]))) for row in curves(folder) if row[name]
+        ]
+
+
+def test_wandb_gets_every_row_under_one_id_across_attempts(task, tmp_path, monkeypatch):
+    for name in ("CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
+        monkeypatch.setenv(f"WANDB_{name}", str(tmp_path / "wandb-home"))
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    wandb = pytest.importorskip("wandb")
+    config, rows = tiny(task, {"trainer.logger": "wandb"}), []
+    with before(wandb.Run, "log", lambda _, row: rows.append(row)):
+        with before(Learner, "validation_step", lambda *_: signal.raise_signal(signal.SIGUSR1)):
+            assert run(config, tmp_path).record.status == "interrupted"
+        _, folder = completed(config, tmp_path)
+    wandb.teardown()
+    files = list(folder.path.glob("wandb/offline-run-*/*.wandb"))
+    assert len({file.name for file in files}) == 1
+    assert any(b"val/accuracy" in file.read_bytes() for file in files)
+    assert [(row["step"], "val/loss" in row) for row in rows] == [
+        (3, False),
+        (4, False),
+        (4, True),
+        (6, False),
+        (8, False),
+        (8, True),
+    ]
+
+
+def test_a_logger_that_is_not_installed_says_how_to_get_it(task, tmp_path):
+    with mock.patch.dict("sys.modules", tensorboard=None):
+        record = run(tiny(task, {"trainer.logger": "tensorboard"}), tmp_path).record
+    assert "pip install 'lra-bench[tensorboard]'" in record.error
+
+
+@pytest.mark.parametrize(
+    ("terminal", "progress", "seconds", "shown"),
+    [
+        ("0", True, 60, None),
+        ("0", True, 0, "step 6/8"),
+        ("0", False, 0, None),
+        ("1", True, 60, "Training"),
+        ("1", False, 0, None),
+    ],
+)
+def test_progress_is_a_bar_on_a_terminal_and_sparse_lines_elsewhere(
+    task, tmp_path, capfd, monkeypatch, terminal, progress, seconds, shown
+):
+    monkeypatch.setenv("TTY_COMPATIBLE", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(display, "_SECONDS_BETWEEN_LINES", seconds)
+    completed(tiny(task, {"trainer.progress": progress}), tmp_path)
+    out, err = capfd.readouterr()
+    assert out == ""
+    assert shown in err if shown else err == ""

@@ -1,0 +1,135 @@
+import signal
+from unittest import mock
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from lra_bench.training.evaluate import evaluate
+from lra_bench.training.module import Learner
+from lra_bench.training.run import run
+from lra_bench.training.saved import load_run
+from lra_bench.training.supervisor import Supervisor
+from tests.training.support import as_srun_tasks, assert_same_run, before, completed, load, tiny
+
+BACKBONES = ["dense", "dplr", "diagonal"]
+ON_GPU = [pytest.param("cuda", precision, marks=pytest.mark.gpu) for precision in ("32", "bf16", "16")]
+
+
+@pytest.mark.parametrize(("accelerator", "precision"), [("cpu", "bf16"), *ON_GPU])
+@pytest.mark.parametrize("model", BACKBONES)
+def test_every_backbone_trains_and_resumes_in_every_precision(task, tmp_path, model, accelerator, precision):
+    settings = {"model": model, "model.backend": "torch", "model.dropout": 0, "train.epochs": 3}
+    expected, _ = completed(tiny(task, settings), tmp_path / "cpu")
+    config = tiny(task, settings | {"trainer.precision": precision, "trainer.accelerator": accelerator})
+    with before(Learner, "validation_step", lambda *_: signal.raise_signal(signal.SIGUSR1)):
+        assert run(config, tmp_path).record.status == "interrupted"
+
+    heads = set()
+
+    def watch(learner):
+        learner.model.head.register_forward_hook(
+            lambda _, inputs, output: heads.add((output.device.type, output.dtype))
+        )
+
+    with before(Learner, "on_train_start", watch), mock.patch("torch.fft.rfft", wraps=torch.fft.rfft) as rfft:
+        record, folder = completed(config, tmp_path)
+    assert heads == {
+        (accelerator, {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}[precision])
+    }
+    assert {call.args[0].dtype for call in rfft.call_args_list} == {torch.float32}
+    assert record.metrics["test"]["loss"] == pytest.approx(expected.metrics["test"]["loss"], abs=0.1)
+    assert evaluate(load_run(folder.path), "test") == pytest.approx(record.metrics["test"], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"trainer.accelerator": "auto", "trainer.precision": "16"}, "use trainer.precision=bf16"),
+        ({"trainer.accelerator": "cuda"}, "torch sees none"),
+    ],
+)
+def test_what_needs_a_gpu_fails_before_the_first_step_without_one(task, tmp_path, settings, message):
+    with (
+        mock.patch("torch.cuda.is_available", return_value=False),
+        mock.patch("torch.cuda.device_count", return_value=0),
+    ):
+        outcome = run(tiny(task, settings), tmp_path)
+    assert (outcome.record.status, outcome.progressed) == ("failed", False)
+    assert message in outcome.record.error
+
+
+def test_recomputing_changes_no_bit(task, finished, tmp_path):
+    asked = []
+    with before(Learner, "on_train_start", lambda learner: asked.append(learner.model.recompute)):
+        assert_same_run(completed(tiny(task, {"trainer.recompute": True}), tmp_path)[1], finished[1])
+    assert asked == [True]
+
+
+def test_a_compiled_run_saves_the_weights_of_a_plain_one(task, finished, tmp_path):
+    graphs = []
+    with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph.forward):
+        record, folder = completed(tiny(task, {"trainer.compile": True}), tmp_path)
+    torch.compiler.reset()
+    assert graphs
+    assert load(folder.best_checkpoint)["model"].keys() == load(finished[1].best_checkpoint)["model"].keys()
+    assert record.metrics["test"] == pytest.approx(finished[0].metrics["test"], rel=1e-3)
+
+
+def test_an_evaluation_computes_each_kernel_once(finished):
+    saved = load_run(finished[1].path)
+    calls = []
+    with before(type(saved.model.kernels[0]), "forward", lambda *_: calls.append(None)):
+        evaluate(saved, "test")
+    assert len(calls) == saved.config.model.n_layers
+
+
+class ScalarReads(TorchDispatchMode):
+    """Counts what would make the host wait for a GPU: reading a number out of a tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.count = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.count += operation is torch.ops.aten._local_scalar_dense.default
+        return operation(*args, **(kwargs or {}))
+
+
+def reads_between_log_lines(config, out):
+    counts = []
+    with (
+        ScalarReads() as reads,
+        mock.patch("torch.optim.adam.adam"),  # Its step counters live on the CPU, or are fused on a GPU.
+        before(Learner, "take_totals", lambda _: setattr(reads, "count", reads.count + 1)),
+        before(Learner, "training_step", lambda *_: counts.append(reads.count)),
+    ):
+        completed(config, out)
+    return counts[-1] - counts[0]
+
+
+def test_a_step_reads_nothing_back_unless_it_logs(task, tmp_path):
+    settings = {"train.max_steps": 4, "trainer.log_every": 50, "train.clip_norm": 1.0}
+    assert reads_between_log_lines(tiny(task, settings), tmp_path / "one") == 0
+    assert reads_between_log_lines(tiny(task, settings | {"trainer.log_every": 1}), tmp_path / "logging") == 3
+    assert as_srun_tasks(
+        2, reads_between_log_lines, tiny(task, settings | {"trainer.devices": 2}), tmp_path
+    ) == [0, 0]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("model", BACKBONES)
+def test_steps_on_a_gpu_never_synchronise_with_the_host(task, tmp_path, model):
+    settings = {"model": model, "trainer.accelerator": "cuda", "trainer.tf32": True, "train.batch_size": 2}
+    precisions = set()
+
+    def watch(supervisor, *_):
+        precisions.add(torch.get_float32_matmul_precision())
+        torch.cuda.set_sync_debug_mode("error" if 2 <= supervisor.state.step < 8 else "default")
+
+    try:
+        with before(Supervisor, "on_train_batch_end", watch):
+            completed(tiny(task, settings | {"train.epochs": 1, "trainer.log_every": 50}), tmp_path)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert precisions == {"high"}
