@@ -1,4 +1,4 @@
-source: This project. Sized to finish in minutes on two CPU cores.
+source: This project. Sized for two CPU cores.
 
 model: {d_model: 64, n_layers: 4, d_state: 64, norm: batch, bidirectional: true}
 train: {epochs: 2, batch_size: 32, lr: 0.01, ssm_lr: 0.001, weight_decay: 0.05, bucket: true}
@@ -7,7 +7,20 @@ tasks:
   delay:
     model: {d_model: 32, n_layers: 2, pool: last}
     train: {epochs: 1}
-  pathx: &long
-    model: {dt_min: 0.0001}
+  smnist: &mnist
+    model: {d_state: 32}
+  psmnist: *mnist
+  image: &cifar
+    train: {epochs: 4}
+  scifar: *cifar
+  text:
+    model: {prenorm: true, d_state: 32}
+    train: {epochs: 4, batch_size: 16}
+  listops: &listops
+    model: {d_model: 32, d_state: 32}
+    train: {epochs: 1}
+  listops-generated: *listops
+  pathx: &pathx
+    model: {prenorm: true, dt_min: 0.0001}
     train: {batch_size: 8}
-  pathx-generated: *long
+  pathx-generated: *pathx
