@@ -26,7 +26,7 @@ class Axis:
 
     def with_values(self, key: str, values: list[Any]) -> "Axis":
         """A listed value selects its own rows, so zipped keys stay together. A new one takes every row."""
-        rows = []
+        rows: list[Settings] = []
         for value in values:
             own = [] if self.is_random else [row for row in self.rows if row[key] == value]
             rows += own or {repr(row | {key: value}): row | {key: value} for row in self.rows}.values()

@@ -46,9 +46,11 @@ def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entr
         signal.signal(WARNING, signal.SIG_IGN)
     if not is_first_rank:
         return True  # A failing exit would have srun kill the first rank before it has written the record.
-    if outcome.record.status == "interrupted" and outcome.signal == WARNING:
+    record = outcome.record
+    print(record.name, f"{record.status}: {record.error}" if record.error else record.status, flush=True)
+    if record.status == "interrupted" and outcome.signal == WARNING:
         return _requeue(launch, index, max_requeues, outcome.progressed)
-    return outcome.record.is_finished
+    return record.is_finished
 
 
 def hold_warning() -> None:

@@ -57,7 +57,7 @@ class _Pool:
     def __init__(self, launch: Launch, entries: list[Entry], jobs: int, train: Train) -> None:
         self.launch, self.entries, self.jobs, self.train = launch, entries, jobs, train
         self.gpus = devices.visible_gpus()
-        self.workers: dict[int, _Worker] = {}
+        self.workers: dict[object, _Worker] = {}  # By the sentinel that signals its end.
         self.ended = 0
         self.stopped_by: signal.Signals | None = None
         # A server that has imported torch once forks every run, which saves seconds each time. CUDA and
@@ -76,8 +76,8 @@ class _Pool:
                 if waiting and not self.stopped_by and len(self.workers) < self.jobs:
                     self._start(waiting.popleft())
                     continue
-                for sentinel in wait(list(self.workers)):
-                    self._finish(self.workers.pop(sentinel))  # type: ignore[arg-type]
+                for sentinel in wait([worker.process.sentinel for worker in self.workers.values()]):
+                    self._finish(self.workers.pop(sentinel))
         finally:
             for worker in self.workers.values():
                 worker.process.terminate()
@@ -92,7 +92,10 @@ class _Pool:
             os.write(2, b"\nStopping: each run saves first. Press Ctrl-C again to stop at once.\n")
         self.stopped_by = signal.Signals(number)
         for worker in self.workers.values():
-            worker.process.kill() if is_impatient else worker.process.terminate()
+            if is_impatient:
+                worker.process.kill()
+            else:
+                worker.process.terminate()
 
     def _start(self, index: int) -> None:
         entry = self.entries[index]
@@ -114,8 +117,8 @@ class _Pool:
         code, name = worker.process.exitcode or 0, self.entries[worker.index].name
         if code and code != _EXIT_EXPLAINED:
             cause = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
-            state: Any = "interrupted" if self.stopped_by else "failed"
-            self.launch.write_note(worker.index, Note(state, f"its process {cause}"))
+            ended = Note("interrupted" if self.stopped_by else "failed", f"its process {cause}")
+            self.launch.write_note(worker.index, ended)
         self.ended += 1
         if note := self.launch.read_note(worker.index):
             ending = f"{note.state}: {note.detail}"

@@ -11,6 +11,7 @@ from lra_bench.errors import UserError
 
 DEFAULT_MAX_ARRAY_SIZE = 1001
 _TIMEOUT_SECONDS = 60
+_CONNECTION = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT")
 # Any other state, even one that a later Slurm adds, is live.
 _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
@@ -91,12 +92,23 @@ def _parse(output: str) -> Iterator[tuple[tuple[str, int], Job]]:
                 yield (name, index), Job(array_id, index, state, "" if reason == "None" else reason)
 
 
+def _environment() -> dict[str, str]:
+    hidden = ["SQUEUE_", "SACCT_"]  # A default filter, such as $SQUEUE_PARTITION, would hide live jobs.
+    if "SLURM_JOB_ID" in os.environ:
+        hidden += ["SLURM_", "SRUN_"]  # New jobs would inherit the shape of the one that submits them.
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_CONNECTION) or not name.startswith(tuple(hidden))
+    }
+    return kept | {"SLURM_BITSTR_LEN": "0"}  # Never shorten a list of array indices.
+
+
 def _call(*command: str) -> str:
-    # A user's default filter, such as $SQUEUE_PARTITION, would hide live jobs.
-    env = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SACCT_"))}
-    env["SLURM_BITSTR_LEN"] = "0"  # Never shorten a list of array indices.
     try:
-        process = subprocess.run(command, env=env, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS)
+        process = subprocess.run(
+            command, env=_environment(), capture_output=True, text=True, timeout=_TIMEOUT_SECONDS
+        )
     except FileNotFoundError as error:
         raise SlurmError(f"{command[0]} is not on the PATH; Slurm is reached from a login node.") from error
     except subprocess.TimeoutExpired as error:

@@ -140,9 +140,11 @@ def _silent_ending(run: RunFolder, record: RunRecord | None, latest: Attempt | N
     if latest and latest.job:
         cause = f"job {latest.job.id} ended as {latest.job.state}"
         return _ENDINGS.get(latest.job.state, "lost"), _join(_progress(run), cause, _log(run, latest))
-    if latest and latest.array_id:
-        cause = f"job {latest.array_id}_{latest.array_index} left Slurm with no result"
-        return "lost", _join(_progress(run), cause, _log(run, latest))
+    if latest and latest.slurm_log:
+        job = f"job {latest.array_id}_{latest.array_index}"
+        if not latest.slurm_log.exists():  # Even accounting has no line for a task cancelled while it waited.
+            return "missing", _join(_progress(run), f"{job} left Slurm before it started")
+        return "lost", _join(_progress(run), f"{job} left Slurm with no result", _log(run, latest))
     if record and record.is_finished:
         return "missing", "its result is from other data"
     if record and _written(run.record_file) >= _written(run.progress_file):

@@ -48,7 +48,8 @@ class _Source:
 
 def parse_sweep_overrides(arguments: Iterable[str]) -> Choices:
     """Read `key=value` and `key=[value, ...]` arguments."""
-    source, choices = _Source("The command line", Path()), {}
+    source = _Source("The command line", Path())
+    choices: Choices = {}
     for argument in arguments:
         key, _, text = argument.partition("=")
         is_list = text.startswith("[")

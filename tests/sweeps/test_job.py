@@ -1,0 +1,104 @@
+import signal
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from lra_bench.errors import UserError
+from lra_bench.results.record import RunRecord
+from lra_bench.sweeps.code import code_digests
+from lra_bench.sweeps.job import MAX_STALLS, run_job
+from lra_bench.sweeps.manifest import Entry, Manifest, next_launch
+
+
+@pytest.fixture(autouse=True)
+def in_a_job(monkeypatch):
+    for name, value in {"JOB_ID": 7, "ARRAY_JOB_ID": 7, "ARRAY_TASK_ID": 3, "PROCID": 0}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    previous = signal.getsignal(signal.SIGUSR1)
+    yield
+    signal.signal(signal.SIGUSR1, previous)
+
+
+@pytest.fixture
+def launch(tmp_path):
+    launch = next_launch(tmp_path, "study")
+    launch.write_manifest(Manifest([Entry("a", {}, "today")]))
+    return launch
+
+
+@pytest.fixture
+def requeues(stub):
+    stub("squeue", "echo RUNNING")
+    calls = stub("scontrol")
+    return lambda: calls.read_text().splitlines() if calls.exists() else []
+
+
+def ending(status="interrupted", cause=signal.SIGUSR1, progressed=True):
+    return lambda *_: SimpleNamespace(record=RunRecord("a", status, {}), signal=cause, progressed=progressed)
+
+
+def test_one_rank_requeues_its_own_array_task(launch, requeues, monkeypatch):
+    for rank in range(3):
+        monkeypatch.setenv("SLURM_PROCID", str(rank))
+        assert run_job(launch, 0, 5, ending())
+    assert requeues() == ["requeue 7_3"]
+
+
+@pytest.mark.parametrize(
+    ("status", "cause", "succeeds"),
+    [
+        ("interrupted", signal.SIGTERM, False),
+        ("interrupted", signal.SIGINT, False),
+        ("failed", signal.SIGUSR1, False),
+        ("completed", signal.SIGUSR1, True),
+        ("diverged", None, True),
+    ],
+)
+def test_nothing_but_the_warning_requeues(launch, requeues, status, cause, succeeds):
+    assert run_job(launch, 0, 5, ending(status, cause)) == succeeds
+    assert requeues() == []
+
+
+def test_a_job_cancelled_after_the_warning_stays_cancelled(launch, requeues, stub):
+    stub("squeue", "echo COMPLETING")
+    assert not run_job(launch, 0, 5, ending())
+    assert requeues() == []
+
+
+def test_requeues_are_capped(launch, requeues, monkeypatch):
+    for restarts in range(4):
+        monkeypatch.setenv("SLURM_RESTART_COUNT", str(restarts))
+        assert run_job(launch, 0, 3, ending()) == (restarts < 3)
+    assert len(requeues()) == 3
+    assert "max_requeues: 3" in launch.read_note(0).detail
+
+
+def test_requeues_in_a_row_without_progress_are_capped_sooner(launch, requeues):
+    attempts = [*[False] * MAX_STALLS, True, *[False] * (MAX_STALLS + 1)]
+    requeued = [run_job(launch, 0, 99, ending(progressed=progressed)) for progressed in attempts]
+    assert requeued == [True] * (len(attempts) - 1) + [False]
+    assert "saved no new step" in launch.read_note(0).detail
+
+
+def test_a_warning_that_comes_before_training_listens_is_passed_on(launch):
+    heard = threading.Event()
+
+    def train(*_):
+        signal.raise_signal(signal.SIGUSR1)
+        signal.signal(signal.SIGUSR1, lambda *_: heard.set())
+        assert any(heard.wait(0.05) for _ in range(1200))
+        return ending("completed")()
+
+    assert run_job(launch, 0, 5, train)
+
+
+def test_an_edited_plugin_is_a_mismatch(tmp_path, monkeypatch):
+    (tmp_path / "queued_plugin.py").write_text("def start(): pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    launch = next_launch(tmp_path, "study")
+    launch.write_manifest(Manifest([Entry("a", {}, "today")], code=code_digests(["queued_plugin:start"])))
+    (tmp_path / "queued_plugin.py").write_text("def start(): return 1\n")
+    with pytest.raises(UserError, match=r"Mismatch: the code has changed \(.*queued_plugin\.py\)"):
+        run_job(launch, 0, 5, ending("completed"))
+    assert launch.read_note(0).state == "failed"

@@ -1,0 +1,129 @@
+"""Whole local sweeps, which train for real."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from lra_bench.sweeps.devices import least_busy, visible_gpus
+from lra_bench.sweeps.status import run_states
+
+# Layers that end a run in each way, chosen by `model.layer_args.fate`.
+FATES = """
+import multiprocessing, os, signal, torch
+
+class Layer(torch.nn.Module):
+    def __init__(self, d_model, fate):
+        super().__init__()
+        self.fate = fate
+
+    def forward(self, x):
+        if "FATES" not in os.environ or multiprocessing.parent_process() is None:
+            return x
+        if self.fate == "raise":
+            raise RuntimeError("a broken layer")
+        if self.fate == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return x * float("nan") if self.fate == "diverge" else x
+"""
+
+
+def states(out):
+    return [state.state for state in run_states(out)]
+
+
+def records(out):
+    return {path.parent.name: path.stat().st_mtime_ns for path in out.glob("*/result.json")}
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a sweep as a terminal does, in a process group of its own."""
+    started = []
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "lra_bench", "sweep", *arguments]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        started.append(subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+def test_a_sweep_outlasts_bad_runs_and_later_finishes_only_what_is_left(lra_bench, tiny_sweep, tmp_path):
+    (tmp_path / "fates.py").write_text(FATES)
+    out = tmp_path / "runs"
+    sweep = (
+        "sweep",
+        tiny_sweep,
+        "model.backbone=fates:Layer",
+        "model.layer_args.fate=[raise,die,diverge,none]",
+    )
+    printed = lra_bench(*sweep, "--jobs", 2, fails=True, env={"FATES": "1"}).stdout
+    found = {state.config["model"]["layer_args"]["fate"]: state for state in run_states(out)}
+    assert [found[fate].state for fate in ("raise", "die", "diverge", "none")] == [
+        *("failed", "failed", "diverged", "completed")
+    ]
+    assert "a broken layer" in found["raise"].detail
+    assert "killed" in found["die"].detail
+    assert f"see {out / found['raise'].name / 'run.log'}" in printed
+    assert "a broken layer" in lra_bench("status", out).stdout
+
+    kept = {name: written for name, written in records(out).items() if name != found["raise"].name}
+    assert "To launch: 6." in lra_bench(*sweep, "seed=[0,1]").stdout
+    assert sorted(states(out)) == ["completed"] * 7 + ["diverged"]
+    assert records(out).items() > kept.items()
+
+
+def test_two_launchers_train_each_run_once_and_ranks_make_no_extra_folders(start, tiny_sweep, tmp_path):
+    launchers = [start(tiny_sweep, "seed=[0,1]", "trainer.devices=2") for _ in range(2)]
+    printed = "".join(launcher.communicate(timeout=600)[0] for launcher in launchers)
+    assert [launcher.returncode for launcher in launchers] == [0, 0], printed
+    assert (printed.count("To launch: 2."), printed.count("To launch: 0.")) == (1, 1)
+    assert states(tmp_path / "runs") == ["completed"] * 2
+    assert {path.name for path in (tmp_path / "runs").iterdir()} == {"_sweeps", *records(tmp_path / "runs")}
+
+
+def test_ctrl_c_saves_the_live_runs_and_starts_no_more(start, tiny_sweep, tmp_path):
+    out = tmp_path / "runs"
+    launcher = start(tiny_sweep, "seed=[0,1,2]", "train.max_steps=10000000", "--jobs", "2")
+    while len(list(out.glob("*/progress.json"))) < 2:
+        assert launcher.poll() is None, launcher.stdout.read()
+        time.sleep(0.1)
+    assert states(out) == ["running", "running", "queued"]
+    os.killpg(launcher.pid, signal.SIGINT)
+    printed = launcher.communicate(timeout=600)[0]
+    assert launcher.returncode == 130
+    assert "Traceback" not in printed
+    assert states(out) == ["interrupted", "interrupted", "missing"]
+
+
+@pytest.mark.parametrize("options", [(), ("--slurm", "multi-node")])
+def test_a_dry_run_writes_nothing_and_leaves_torch_alone(lra_bench, tmp_path, stub, options):
+    stub("scontrol", "echo 'MaxArraySize            = 10'")
+    env = {"LRA_BENCH_DATA": str(tmp_path / "data"), "PYTHONPROFILEIMPORTTIME": "1"}
+    process = lra_bench("sweep", "quickstart", "--dry-run", *options, env=env)
+    assert "14 runs: 14 missing" in process.stdout
+    assert ("#SBATCH --array=0-9%1" in process.stdout) == bool(options)
+    assert "torch" not in process.stderr.split()
+    assert [path.name for path in tmp_path.iterdir()] == ["stubs"]
+
+
+def test_an_unimportable_plugin_is_refused_before_any_run(lra_bench, tiny_sweep, tmp_path):
+    error = lra_bench("sweep", tiny_sweep, "model.init=[legs,nowhere:start]", fails=True).stderr
+    assert "model.init=nowhere:start" in error
+    assert not (tmp_path / "runs").exists()
+
+
+def test_runs_go_to_the_least_busy_visible_gpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7")
+    assert least_busy(visible_gpus(), ["4", "5", "4"], 2) == ["7", "5"]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert visible_gpus() == []

@@ -1,0 +1,202 @@
+"""Sweeps on a real Slurm, whose MaxArraySize is 4."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lra_bench import resources
+from lra_bench.results.record import RunFolder
+from lra_bench.sweeps.status import run_states
+
+pytestmark = pytest.mark.slurm
+
+AWKWARD = """my runs 'a' "b" $HOME 100%j #c"""
+# A layer that idles in training while the file `pause` exists, which keeps a run live for next to no CPU.
+PAUSING = """
+import pathlib, time, torch
+
+class Layer(torch.nn.Linear):
+    def __init__(self, d_model):
+        super().__init__(d_model, d_model)
+
+    def forward(self, x):
+        if pathlib.Path("pause").exists():
+            time.sleep(1)
+        return super().forward(x)
+"""
+
+
+def slurm(*command):
+    return subprocess.check_output(command, text=True)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert time.monotonic() < deadline, slurm("squeue")
+        time.sleep(0.5)
+
+
+class Cluster:
+    def __init__(self, lra_bench, folder):
+        self.lra_bench, self.folder, self.out, self.jobs = lra_bench, folder, folder / AWKWARD, []
+
+    def submit(self, *overrides, **profile):
+        """Return the ids of the arrays, and then the report's."""
+        (self.folder / "cluster.yaml").write_text(yaml.safe_dump(profile))
+        options = ("--slurm", "cluster.yaml", "--out", self.out)
+        printed = self.lra_bench("sweep", "tiny.yaml", *overrides, *options).stdout
+        jobs = re.findall(r"(?:job array|Job) (\d+)", printed)
+        self.jobs += jobs
+        return jobs
+
+    def queue(self, *options):
+        listed = slurm("squeue", "--noheader", "--format=%F", *options).split()
+        return set(listed) & set(self.jobs)
+
+    def drain(self):
+        wait_until(lambda: not self.queue())
+
+    def states(self):
+        return [state.state for state in run_states(self.out)]
+
+    def runs(self):
+        return [RunFolder(self.out / state.name) for state in run_states(self.out)]
+
+    def log(self, job=""):
+        return "".join(path.read_text() for path in self.out.glob(f"_sweeps/*/logs/{job}*.log"))
+
+
+@pytest.fixture
+def cluster(lra_bench, tiny_sweep, tmp_path, monkeypatch):
+    """Jobs run a copy of the package, which a test may edit and a developer's edits cannot touch."""
+    root = resources.bundled_folder("task").parent
+    for name in ("lra_bench", "configs", "tasks", "slurm"):
+        shutil.copytree(root / name, tmp_path / "code" / name)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "code"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    cluster = Cluster(lra_bench, tmp_path)
+    yield cluster
+    print(cluster.log())
+    for job in cluster.queue():
+        slurm("scancel", job)
+
+
+def test_a_throttled_sweep_is_split_and_runs_through_to_its_report(cluster):
+    hold = ["--hold", f"--comment={AWKWARD}"]
+    *arrays, _ = cluster.submit("seed=[0,1,2,3,4]", max_concurrent=2, directives=hold)
+    assert len(arrays) == 2
+    assert slurm("squeue", "--noheader", "--format=%k", f"--jobs={arrays[1]}").strip() == AWKWARD
+    assert cluster.states() == ["queued"] * 5
+    assert cluster.submit("seed=[0,1,2,3,4]") == []
+
+    slurm("scontrol", "release", ",".join(arrays))
+    at_once = []
+    wait_until(lambda: at_once.append(cluster.states().count("running")) or not cluster.queue())
+    assert max(at_once) == 2
+    assert cluster.states() == ["completed"] * 5
+    assert "5 runs: 5 completed" in cluster.log("report")
+    assert "diagonal" in (cluster.out / "report.txt").read_text()
+    assert "diagonal" in (cluster.out / "report.html").read_text()
+
+
+def test_two_runs_on_two_nodes_leave_two_folders_and_two_results(cluster):
+    cluster.submit("seed=[0,1]", nodes=2, gpus_per_node=1)
+    cluster.drain()
+    assert cluster.states() == ["completed"] * 2
+    folders = {path for path in cluster.out.iterdir() if path.is_dir() and path.name != "_sweeps"}
+    assert folders == {path.parent for path in cluster.out.rglob("result.json")}
+    for record in (run.read_record() for run in cluster.runs()):
+        assert (record.config["trainer"]["nodes"], record.environment["ranks"]) == (2, 2)
+        assert record.metrics["test"]["examples"] == 32
+
+
+def test_a_warning_requeues_and_a_cancellation_waits_for_the_next_sweep(cluster):
+    (cluster.folder / "pausing.py").write_text(PAUSING)
+    settings = ("model.backbone=pausing:Layer", "train.max_steps=200", "seed=[0,1]")
+    array, _ = cluster.submit(*settings, directives=["--hold"])
+    (cluster.folder / "pause").touch()
+    slurm("scontrol", "release", array)
+    cancelled, warned = cluster.runs()
+    wait_until(lambda: all(run.progress_file.exists() for run in (cancelled, warned)))
+    assert cluster.states() == ["running"] * 2
+
+    # The last task of an array has the array's own id, so requeueing by that id would bring back the other.
+    slurm("scancel", f"{array}_0")
+    slurm("scancel", "--signal=USR1", f"{array}_1")
+    wait_until(lambda: all(run.last_checkpoint.exists() for run in (cancelled, warned)))
+    (cluster.folder / "pause").unlink()
+    cluster.drain()
+    assert cluster.states() == ["interrupted", "completed"]
+    assert cluster.log(f"{array}_1").count("requeueing") == 1
+    assert "requeueing" not in cluster.log(f"{array}_0")
+    assert "2 runs: 1 interrupted, 1 completed" in cluster.log("report")
+
+    finished = warned.record_file.stat().st_mtime_ns
+    cluster.submit(*settings)
+    cluster.drain()
+    assert cluster.states() == ["completed"] * 2
+    assert warned.record_file.stat().st_mtime_ns == finished
+    for run in (cancelled, warned):
+        first, second = map(int, re.findall(r"Training from step (\d+)", run.log_file.read_text()))
+        assert first == 0 < second
+
+
+def test_a_warning_while_python_starts_does_not_kill_the_job(cluster):
+    # Every Python of the job warns itself before it has imported anything of ours.
+    (cluster.folder / "code" / "sitecustomize.py").write_text(
+        "import os, signal\nif 'SLURM_STEP_ID' in os.environ: signal.raise_signal(signal.SIGUSR1)\n"
+    )
+    cluster.submit(setup=["kill -USR1 $$"])
+    cluster.drain()
+    assert cluster.states() == ["completed"]
+
+
+@pytest.mark.parametrize(
+    ("file", "edit", "change"),
+    [
+        (
+            "code/lra_bench/training/run.py",
+            lambda text: text + "# edited\n",
+            r"code has changed \(training/run.py",
+        ),
+        ("short.yaml", lambda text: text.replace("lag: 4", "lag: 5"), r"task .*short.yaml has changed"),
+        (None, lambda text: re.sub(r'"data": "\w+', '"data": "yesterday', text), "data of the task short"),
+    ],
+    ids=["code", "task", "data"],
+)
+def test_a_job_refuses_what_changed_while_it_was_queued(cluster, file, edit, change):
+    array, report = cluster.submit(directives=["--hold"])
+    slurm("scancel", report)
+    path = cluster.folder / file if file else next(cluster.out.glob("_sweeps/*/manifest.json"))
+    path.write_text(edit(path.read_text()))
+    slurm("scontrol", "release", array)
+    cluster.drain()
+    assert re.search(f"failed +Mismatch: the {change}", cluster.lra_bench("status", cluster.out).stdout)
+    assert not cluster.runs()[0].path.exists()
+
+
+def test_status_works_with_and_without_accounting(cluster, monkeypatch):
+    array, report = cluster.submit("seed=[0,1]", setup=["exit 9"], directives=["--hold"])
+    slurm("scancel", report, f"{array}_1")
+    slurm("scontrol", "release", f"{array}_0")
+    cluster.drain()
+    wait_until(lambda: not cluster.queue("--states=all"))
+    wait_until(lambda: cluster.states() == ["failed", "missing"])
+    assert f"ended as FAILED; see {cluster.out}/_sweeps/001-tiny/logs/{array}_0.log" in (
+        run_states(cluster.out)[0].detail
+    )
+
+    plain = cluster.folder / "slurm.conf"
+    plain.write_text(re.sub(r"AccountingStorage.*\n", "", Path(os.environ["SLURM_CONF"]).read_text()))
+    monkeypatch.setenv("SLURM_CONF", str(plain))
+    assert "disabled" in subprocess.run(["sacct"], capture_output=True, text=True).stderr
+    assert cluster.states() == ["lost", "missing"]
+    cluster.submit("seed=[0,1]", directives=["--hold"])
+    assert cluster.states() == ["queued"] * 2
