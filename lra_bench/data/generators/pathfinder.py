@@ -70,9 +70,8 @@ def render(scenes: Scenes) -> np.ndarray:
 def _shrink(layers: np.ndarray, grid: Grid) -> np.ndarray:
     inside, size = slice(grid.padding, -grid.padding), grid.style.size
     cropped = layers.reshape(-1, grid.width, grid.width)[:, inside, inside]
-    return np.stack(
-        [Image.fromarray(layer).resize((size, size), Image.Resampling.LANCZOS) for layer in cropped]
-    )
+    images = (Image.fromarray(layer).resize((size, size), Image.Resampling.LANCZOS) for layer in cropped)
+    return np.stack(list(map(np.asarray, images)))
 
 
 def _draw_batch(grids: list[Grid], random: np.random.Generator) -> list[tuple[np.ndarray, int]]:

@@ -5,22 +5,12 @@ import pytest
 from scipy import ndimage
 
 from lra_bench.config.pathfinder_style import PathfinderStyle
+from lra_bench.config.task import load_task
 from lra_bench.data.generators.pathfinder import draw_scenes, generate_pathfinder, render
 from lra_bench.data.generators.pathfinder_grid import Grid
 from lra_bench.errors import UserError
 
-PATH_X = PathfinderStyle(
-    size=128,
-    dash_length=5,
-    dash_thickness=1.5,
-    margins=[2, 3],
-    start_distance=20,
-    marker_radius=3,
-    continuity=1.8,
-    distractors=8,
-    contrast=0.9,
-    retreats=20,
-)
+PATH_X = load_task("pathx-generated").source.style
 
 
 @pytest.fixture(
