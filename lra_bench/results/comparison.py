@@ -21,6 +21,7 @@ from lra_bench.results.words import setting
 _LEVEL = 0.05
 _SEEDS_TO_FIND = 3  # With fewer, no difference is believed.
 _SEEDS_TO_DOUBT = 5  # With fewer, finding none says little.
+_DEGREES_TO_BOOTSTRAP = 8  # With fewer, its intervals are too narrow.
 
 
 @dataclass
@@ -79,7 +80,8 @@ class AcrossTasks:
 
     @property
     def has_too_few_seeds(self) -> bool:
-        return self.difference.n < _SEEDS_TO_FIND
+        degrees_of_freedom = sum(each.difference.n - 1 for each in self.comparisons)
+        return self.difference.n < _SEEDS_TO_FIND or degrees_of_freedom < _DEGREES_TO_BOOTSTRAP
 
 
 @dataclass

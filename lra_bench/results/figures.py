@@ -19,7 +19,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from lra_bench.files import atomic_write
 from lra_bench.results import words
-from lra_bench.results.curves import read_bands
+from lra_bench.results.curves import Band, read_bands
 from lra_bench.results.loading import Warn
 from lra_bench.results.runs import Column
 from lra_bench.results.summary import Group, Summary, shortfall
@@ -33,6 +33,7 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
     "font.size": 9,
+    "lines.linewidth": 1.2,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -132,21 +133,7 @@ class _TaskFigures:
         for axes, name, label, scale in zip(panels, names, labels, (1, self.scale), strict=True):
             shown = [(series, found[name]) for series, found in bands if name in found]
             for series, band in shown:
-                style = {
-                    "color": series.colour,
-                    "marker": series.marker,
-                    "markevery": 1 + len(band.steps) // 8,
-                }
-                axes.plot(band.steps, scale * band.mean, linewidth=1.2, markersize=4, **style)
-                shade = axes.fill_between if len(band.steps) > 1 else axes.vlines
-                shade(
-                    band.steps,
-                    scale * band.lowest,
-                    scale * band.highest,
-                    color=series.colour,
-                    alpha=0.2,
-                    lw=0 if len(band.steps) > 1 else 5,
-                )
+                _draw_band(axes, band, scale, series)
             axes.set(xlabel="step (mean and range over seeds)", ylabel=label)
             axes.set_xlim(left=0)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -207,6 +194,15 @@ class _TaskFigures:
                 size=7,
                 transform=axes.get_xaxis_transform(),
             )
+
+
+def _draw_band(axes: Axes, band: Band, scale: float, series: _Series) -> None:
+    steps, colour = band.steps, series.colour
+    axes.plot(
+        steps, scale * band.mean, color=colour, marker=series.marker, ms=4, markevery=1 + len(steps) // 8
+    )
+    shade, width = (axes.fill_between, 0) if len(steps) > 1 else (axes.vlines, 5)
+    shade(steps, scale * band.lowest, scale * band.highest, color=colour, alpha=0.2, lw=width)
 
 
 def _use_log_if_wide(axes: Axes, curves: list[np.ndarray]) -> None:

@@ -96,7 +96,7 @@ def _latex_character(character: str) -> str:
     """In ASCII, which every engine and font encoding can set. What has no spelling is given by its number."""
     if character.isascii() or character in _LATEX_SYMBOLS:
         return _LATEX_SYMBOLS.get(character, character)
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and (accent := _LATEX_ACCENTS.get("".join(accents))):
         return f"\\{accent}{{{letter}}}"
     return f"U+{ord(character):04X}"

@@ -1,12 +1,13 @@
-"""Estimates over seeds. NumPy and SciPy are imported on first use: single runs need neither."""
+"""Estimates over seeds. Only comparisons import NumPy and SciPy, which would double a plain report's time."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 Scores = Sequence[float]
 
-_UPPER_QUANTILE = 0.975  # Of a two-sided 95% interval.
+_CONFIDENCE = 0.95
 _RESAMPLES = 10_000
 
 
@@ -68,7 +69,7 @@ def stratified_bootstrap(tasks: Sequence[Scores]) -> Estimate:
     variance unbiased, and the percentiles are widened from the normal's to Student's.
     """
     import numpy as np
-    from scipy.special import ndtr
+    from scipy.special import ndtr, stdtrit
 
     each = [estimate(values) for values in tasks]
     n, mean = min(task.n for task in each), float(np.mean([np.mean(values) for values in tasks]))
@@ -79,7 +80,7 @@ def stratified_bootstrap(tasks: Sequence[Scores]) -> Estimate:
     for values in map(np.asarray, tasks):
         for _ in range(len(values) - 1):
             means += random.choice(values, _RESAMPLES) / ((len(values) - 1) * len(tasks))
-    tail = ndtr(-_critical_t(_degrees_of_freedom(each)))
+    tail = ndtr(stdtrit(_degrees_of_freedom(each), (1 - _CONFIDENCE) / 2))
     low, high = np.quantile(means, [tail, 1 - tail]).tolist()
     return Estimate(n, mean, None, low, high)
 
@@ -94,7 +95,19 @@ def _degrees_of_freedom(tasks: Sequence[Estimate]) -> float:
     )
 
 
-def _critical_t(degrees_of_freedom: float) -> float:
-    from scipy.special import stdtrit
+@functools.cache
+def _critical_t(degrees: int) -> float:
+    low, high = 0.0, math.pi / 2
+    while low < (angle := (low + high) / 2) < high:
+        low, high = (angle, high) if _central_mass(angle, degrees) < _CONFIDENCE else (low, angle)
+    return math.sqrt(degrees) * math.tan(angle)
 
-    return float(stdtrit(degrees_of_freedom, _UPPER_QUANTILE))
+
+def _central_mass(angle: float, degrees: int) -> float:
+    """P(|T| < √degrees · tan(angle)) for Student's T, a finite series when the degrees are whole."""
+    is_odd = degrees % 2
+    total, term = 0.0, math.sin(angle) * math.cos(angle) ** is_odd
+    for power in range(is_odd, degrees - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return 2 / math.pi * (angle + total) if is_odd else total

@@ -88,3 +88,11 @@ def test_across_tasks(add_seeds, rows):
         assert across[name] == pytest.approx((each[0][name] + each[1][name]) / 2)
     assert 0.05 < across["difference_low"] < across["difference"] < across["difference_high"] < 0.1
     assert rows(*BASELINE, kind="across_tasks") == [across]
+    assert "verdict" not in across
+
+
+def test_three_seeds_on_two_tasks_are_too_few_to_bootstrap(add_seeds, prose):
+    for task in ("image", "text"):
+        add_seeds(LEGS[:3], task=task)
+        add_seeds(BETTER[:3], {"model.init": "random"}, task=task)
+    assert "on text; image. Too few seeds to tell." in prose(*BASELINE)

@@ -24,6 +24,15 @@ def test_estimates_match_scipy(values):
     assert p_value(found) == pytest.approx(expected.pvalue, rel=1e-9, abs=0)
 
 
+@pytest.mark.parametrize("n", [*range(2, 12), 30, 101, 2000])
+def test_intervals_match_scipy_for_any_number_of_seeds(n):
+    values = np.random.default_rng(n).normal(size=n)
+    found = estimate(values)
+    assert (found.low, found.high) == pytest.approx(
+        stats.ttest_1samp(values, 0).confidence_interval(), rel=1e-9
+    )
+
+
 def test_too_few_values_give_no_interval():
     assert estimate([]) == Estimate(0)
     assert estimate([0.7]) == Estimate(1, 0.7)

@@ -143,9 +143,7 @@ def test_published_averages_agree_with_their_figures():
     with Path(lra_bench.results.__file__).with_name("published.csv").open() as file:
         for row in (row for row in csv.DictReader(file) if row["average"]):
             mean = statistics.mean(float(row[task].replace("chance", "50")) for task in LRA)
-            assert float(row["average"]) == pytest.approx(
-                mean, abs=0.35 if row["model"] == "DSS v1" else 0.015
-            )
+            assert float(row["average"]) == pytest.approx(mean, abs=0.015)
 
 
 def test_costs_are_shown_and_mismatches_flagged(add_run, prose):
