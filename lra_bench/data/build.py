@@ -2,9 +2,8 @@
 
 import dataclasses
 import hashlib
-import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,40 +22,38 @@ from lra_bench.errors import UserError
 from lra_bench.files import atomic_write, write_json
 
 
-@dataclass
-class _Collected:
-    """One entry for each example, in the reader's order."""
+@dataclass(slots=True)
+class _Row:
+    """What stays in memory of an example."""
 
-    sequences: list[tuple[int, ...]] = field(default_factory=list)  # Places in the spool.
-    targets: list[Any] = field(default_factory=list)
-    splits: list[str] = field(default_factory=list)
-    truncated: list[bool] = field(default_factory=list)
+    split: str
+    target: Any
+    places: tuple[int, ...]  # Of its sequences in the spool; none if it was skipped.
+    hashes: tuple[bytes, ...]  # Before encoding, which makes all unknown symbols alike.
+    truncated: bool
 
 
-def build(examples: Iterable[Example], reading: Reading, folder: Path) -> DataInfo:
+def build(examples: Iterable[Example], reading: Reading, folder: Path) -> None:
     task, encoder = reading.task, encoder_for(reading.task.input)
     with Spool(reading.scratch) as spool:
         found, coder = _collect(examples, reading, encoder, spool)
-        rows = splits.assign(
-            found.splits, np.array([bool(places) for places in found.sequences]), task.splits
-        )
-        order = np.concatenate([rows[split] for split in SPLITS])
-        targets, classes = coder.encode([found.targets[row] for row in order])
-        rejoins = task.splits.val_rejoins_train
-        training = order[: len(rows["train"]) + rejoins * len(rows["val"])]
-        encoder.fit(spool[place] for row in training for place in found.sequences[row])
-        lengths, hashes = _write_values([found.sequences[row] for row in order], spool, encoder, folder)
+        usable = np.array([bool(row.places) for row in found])
+        members = splits.assign([row.split for row in found], usable, task.splits)
+        rows = {split: [found[index] for index in members[split]] for split in SPLITS}
+        ordered = [row for split in SPLITS for row in rows[split]]
+        targets, classes = coder.encode([row.target for row in ordered])
+        training = rows["train"] + (rows["val"] if task.splits.val_rejoins_train else [])
+        encoder.fit(spool[place] for row in training for place in row.places)
+        lengths, inputs_hash = _write_values(ordered, spool, encoder, folder)
     _save(folder / OFFSETS, np.concatenate([[0], np.cumsum(lengths)]).astype("<i8"))
     _save(folder / TARGETS, targets)
 
     sizes = {split: len(rows[split]) for split in SPLITS}
-    ends = np.cumsum(list(sizes.values()))
-    spans = {split: slice(end - sizes[split], end) for split, end in zip(SPLITS, ends, strict=True)}
     n_outputs = len(classes) if classes else targets.shape[1]
     info = DataInfo(
-        fingerprint=_fingerprint(hashes, targets, sizes, n_outputs, encoder),
+        fingerprint=_fingerprint(inputs_hash, targets, sizes, n_outputs, encoder),
         official=reading.official,
-        chance=float(np.bincount(targets[spans["test"]]).max() / sizes["test"]) if classes else None,
+        chance=float(np.bincount(targets[-sizes["test"] :]).max() / sizes["test"]) if classes else None,
         max_length=int(lengths.max()),
         n_outputs=n_outputs,
         vocab_size=encoder.vocab_size,
@@ -65,74 +62,73 @@ def build(examples: Iterable[Example], reading: Reading, folder: Path) -> DataIn
         encoding=_encoding(reading, int(lengths.max()), encoder),
     )
     storage = Storage(encoder.dtype.str, bool(lengths.min() < lengths.max()), encoder.mean, encoder.std)
-    truncated = np.array(found.truncated)[order]
-    described = {
-        split: statistics.describe(
-            lengths[span], int(truncated[span].sum()), targets[span], classes and n_outputs
-        )
-        for split, span in spans.items()
-    }
-    overlap = statistics.overlap({split: hashes[span] for split, span in spans.items()})
     manifest = {
         "format_version": FORMAT_VERSION,
         "info": dataclasses.asdict(info),
         "storage": dataclasses.asdict(storage),
         "file_sizes": {name: (folder / name).stat().st_size for name in (VALUES, OFFSETS, TARGETS)},
         "sizes": sizes,
-        "val_rejoins_train": rejoins,
+        "val_rejoins_train": task.splits.val_rejoins_train,
         "classes": classes,
         "vocabulary": encoder.vocabulary,
-        "statistics": {"splits": described, "overlap": overlap, "skipped": reading.skipped},
+        "statistics": _statistics(rows, lengths, targets, classes) | {"skipped": reading.skipped},
     }
     write_json(folder / MANIFEST, manifest)
-    return info
 
 
 def _collect(
     examples: Iterable[Example], reading: Reading, encoder: Encoder, spool: Spool
-) -> tuple[_Collected, Labels | Values]:
-    task, found = reading.task, _Collected()
+) -> tuple[list[_Row], Labels | Values]:
+    task, rows = reading.task, []
     coder: Labels | Values | None = None
     parts = 0
     for example in counted(examples, f"Reading {task.name}"):
-        # By its first example, a reader has said whether its format fixes the classes.
-        coder = coder or (
-            Values() if task.objective == "regression" else Labels(task.classes or reading.classes)
-        )
+        if coder is None:  # By now, the reader has said whether its format fixes the classes.
+            coder = Values() if task.objective == "regression" else Labels(task.classes or reading.classes)
         parts = parts or len(example.inputs)
         try:
             if len(example.inputs) not in (0, parts):
                 raise UserError("single and paired inputs are mixed.")
             clipped = [encoder.clip(value) for value in example.inputs]
-            found.targets.append(coder.check(example.target) if clipped else None)
+            target = coder.check(example.target) if clipped else None
         except (UserError, UnicodeError) as error:
             raise UserError(f"{example.origin}: {error}") from error
-        found.sequences.append(tuple(spool.append(content) for content, _ in clipped))
-        found.truncated.append(any(was_cut for _, was_cut in clipped))
-        found.splits.append(example.split)
+        places = tuple(spool.append(content) for content, _ in clipped)
+        hashes = tuple(_hash(content) for content, _ in clipped)
+        rows.append(_Row(example.split, target, places, hashes, any(was_cut for _, was_cut in clipped)))
     if coder is None:
-        raise UserError(
-            f"{', '.join(map(str, reading.paths)) or 'The source'} has no examples for '{task.name}'."
-        )
-    return found, coder
+        raise UserError(f"The source of the task '{task.name}' has no examples.")
+    return rows, coder
 
 
-def _write_values(
-    examples: list[tuple[int, ...]], spool: Spool, encoder: Encoder, folder: Path
-) -> tuple[np.ndarray, list[tuple[bytes, ...]]]:
-    """Returns the length, (examples, 1 or 2), and a hash of each sequence."""
-    lengths, hashes = [], []
-    with (folder / VALUES).open("wb") as file:
-        for places in counted(examples, "Encoding", len(examples)):
-            sequences = [encoder.encode(spool[place]) for place in places]
-            file.writelines(sequence.tobytes() for sequence in sequences)
-            lengths.append([len(sequence) for sequence in sequences])
-            # Ids are hashed at one width, whatever width they are stored at.
-            plain = [sequence.astype("<u4") if encoder.vocab_size else sequence for sequence in sequences]
-            hashes.append(tuple(hashlib.sha256(sequence.tobytes()).digest()[:16] for sequence in plain))
-        file.flush()
-        os.fsync(file.fileno())
-    return np.array(lengths), hashes
+def _hash(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:16]
+
+
+def _write_values(rows: list[_Row], spool: Spool, encoder: Encoder, folder: Path) -> tuple[np.ndarray, str]:
+    """Returns the lengths, (examples, 1 or 2), and a hash of all the sequences."""
+    lengths, checksum = [], hashlib.sha256()
+    with atomic_write(folder / VALUES) as file:
+        for row in counted(rows, "Encoding", len(rows)):
+            for place in row.places:
+                sequence = encoder.encode(spool[place])
+                file.write(sequence.tobytes())
+                lengths.append(len(sequence))
+                # Ids are hashed at one width, whatever width they are stored at.
+                checksum.update(_hash((sequence.astype("<u4") if encoder.vocab_size else sequence).tobytes()))
+    return np.array(lengths).reshape(len(rows), -1), checksum.hexdigest()
+
+
+def _statistics(
+    rows: dict[str, list[_Row]], lengths: np.ndarray, targets: np.ndarray, classes: list[str] | None
+) -> dict[str, Any]:
+    described, start = {}, 0
+    for split, members in rows.items():
+        span = slice(start, start := start + len(members))
+        truncated = sum(row.truncated for row in members)
+        described[split] = statistics.describe(lengths[span], truncated, targets[span], classes)
+    hashes = {split: [row.hashes for row in members] for split, members in rows.items()}
+    return {"splits": described, "overlap": statistics.overlap(hashes)}
 
 
 def _save(path: Path, array: np.ndarray) -> None:
@@ -141,16 +137,12 @@ def _save(path: Path, array: np.ndarray) -> None:
 
 
 def _fingerprint(
-    hashes: list[tuple[bytes, ...]],
-    targets: np.ndarray,
-    sizes: dict[str, int],
-    n_outputs: int,
-    encoder: Encoder,
+    inputs_hash: str, targets: np.ndarray, sizes: dict[str, int], n_outputs: int, encoder: Encoder
 ) -> str:
     """Results are pooled by this, so its definition must never change."""
     return digest(
         {
-            "inputs": hashlib.sha256(b"".join(b"".join(example) for example in hashes)).hexdigest(),
+            "inputs": inputs_hash,
             "targets": hashlib.sha256(targets.tobytes()).hexdigest(),
             "sizes": sizes,
             "outputs": n_outputs,

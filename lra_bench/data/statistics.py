@@ -9,12 +9,12 @@ from lra_bench.config.task_sources import SPLITS
 
 
 def describe(
-    lengths: np.ndarray, truncated: int, targets: np.ndarray, n_classes: int | None
+    lengths: np.ndarray, truncated: int, targets: np.ndarray, classes: list[str] | None
 ) -> dict[str, Any]:
     return {
         "lengths": {"min": int(lengths.min()), "median": int(np.median(lengths)), "max": int(lengths.max())},
         "truncated": truncated,
-        "class_counts": n_classes and np.bincount(targets, minlength=n_classes).tolist(),
+        "class_counts": classes and np.bincount(targets, minlength=len(classes)).tolist(),
     }
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,11 @@ from lra_bench.errors import UserError, suggest
 
 _WHOLE = re.compile(r"([-+]?\d+)(\.0*)?")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
-_MISSING = "the target is missing or NaN. Fill it in or remove the example."
+_MISSING = "the target is missing, NaN or infinite. Fill it in or remove the example."
+
+
+def _loosely(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:!") or label
 
 
 class Labels:
@@ -24,7 +29,7 @@ class Labels:
         label = self._spelling(value)
         if self.listed:
             return self._listed_as(label, self.listed)
-        if label.casefold() in ("nan", "n/a", "#n/a", "null"):
+        if label.casefold() in ("nan", "na", "n/a", "#n/a", "null"):
             raise UserError(
                 f"the label '{label}' looks like a missing value. If it is a class, list 'classes'."
             )
@@ -32,11 +37,11 @@ class Labels:
             raise UserError(
                 f"the label {label} is a fraction. Set 'objective: regression', or list 'classes'."
             )
-        first = self._spellings.setdefault(label.casefold(), label)
+        first = self._spellings.setdefault(_loosely(label), label)
         if first != label:
             raise UserError(
-                f"the label '{label}' differs from '{first}' only in case. List 'classes' in the task: "
-                "with one of them to merge the two, or with both to keep them apart."
+                f"the label '{label}' differs from '{first}' only in case or punctuation. List 'classes' "
+                "in the task: with one of them to merge the two, or with both to keep them apart."
             )
         return first
 
@@ -49,14 +54,15 @@ class Labels:
             value = values[0]
         if value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip():
             raise UserError(_MISSING)
-        label = (value.decode() if isinstance(value, bytes) else str(value)).strip()
+        text = value.decode() if isinstance(value, bytes) else str(value)
+        label = " ".join(unicodedata.normalize("NFC", text).split())
         whole = _WHOLE.fullmatch(label)
         return str(int(whole[1])) if whole else label
 
     @staticmethod
     def _listed_as(label: str, listed: list[str]) -> str:
         matches = (
-            [label] if label in listed else [name for name in listed if name.casefold() == label.casefold()]
+            [label] if label in listed else [name for name in listed if _loosely(name) == _loosely(label)]
         )
         if len(matches) != 1:
             raise UserError(f"the label '{label}' is not one of the classes. {suggest(label, listed)}")

@@ -39,11 +39,10 @@ def _examples(reading: Reading, given: str | None, paths: list[Path], spool: Spo
         split = SPLIT_NAMES.get(parts[0].lower()) if has_splits else given or "train"
         if split is None or len(parts) < 2 + has_splits:
             reading.skipped.append(f"{'/'.join(parts)} (outside the class folders)")
-            continue
-        value = _content(spool[place], kind, origin)
-        if not value:
+        elif value := _content(spool[place], kind, origin):
+            yield Example((value,), parts[has_splits], split, origin)
+        else:
             reading.skipped.append(f"{'/'.join(parts)} (empty or unreadable)")
-        yield Example((value,) if value else (), parts[has_splits], split, origin)
 
 
 def _is_image(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -68,7 +69,7 @@ def _input(cells: dict[str, Any], names: list[str], task: Task) -> Any:
         return [_number(value, name, decimal) for name, value in zip(names, values, strict=True)]
     if len(values) == 1 and isinstance(values[0], list | dict | bytes):
         return values[0]
-    return " ".join(str(value).strip() for value in values)
+    return unicodedata.normalize("NFC", " ".join(str(value).strip() for value in values))
 
 
 def _present(cell: Any, name: str) -> Any:

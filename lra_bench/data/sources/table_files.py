@@ -71,7 +71,7 @@ def _copy_text(text: io.TextIOWrapper, file: TableFile) -> None:
             if number == 1:
                 line = line.removeprefix("\ufeff")
             target.write(line)
-            if line.strip("\n"):
+            if line.strip(None if file.name.endswith(_JSON) else "\n"):
                 file.line_numbers.append(number)
         if not file.name.endswith(_JSON):
             target.write(f"{_END}\n" if line.endswith("\n") else f"\n{_END}\n")
@@ -105,15 +105,16 @@ _OPEN_QUOTE = (
 _QUOTE_CELLS = "Give every row the same cells, and put quotes round any that holds the separator."
 
 
-def _fetched(result: Any) -> Iterator[tuple[Any, ...]]:
+def _fetched(result: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:
     while chunk := result.fetchmany(256):
         yield from chunk
 
 
 def _parquet_rows(database: duckdb.DuckDBPyConnection, file: TableFile, columns: Columns) -> Iterator[Row]:
-    table = database.read_parquet(str(file.path))
-    places = columns.places(table.columns, file.origin)
-    selected = table.project(", ".join(f"#{place + 1}" for place in places.values()))
+    described = database.execute("DESCRIBE FROM read_parquet(?)", [str(file.path)]).fetchall()
+    places = columns.places([name for name, *_ in described], file.origin)
+    wanted = ", ".join(f"#{place + 1}" for place in places.values())
+    selected = database.execute(f"SELECT {wanted} FROM read_parquet(?)", [str(file.path)])
     for number, cells in enumerate(_fetched(selected), 1):
         yield f"{file.origin}, row {number}", dict(zip(places, cells, strict=True))
 
@@ -121,13 +122,16 @@ def _parquet_rows(database: duckdb.DuckDBPyConnection, file: TableFile, columns:
 def _json_rows(database: duckdb.DuckDBPyConnection, file: TableFile, columns: Columns) -> Iterator[Row]:
     # As whole objects, since inferred column types would turn text that looks like a date into one.
     layout = "auto" if file.name.endswith(".json") else "newline_delimited"
-    query = "FROM read_json_objects(?, format = ?, maximum_object_size = ?)"
-    objects = database.execute(query, [str(file.path), layout, MAX_LINE_BYTES])
+    query = "FROM read_json_objects(?, format = ?, maximum_object_size = ?, ignore_errors = ?)"
+    objects = database.execute(query, [str(file.path), layout, MAX_LINE_BYTES, layout != "auto"])
     for index, (text,) in enumerate(_fetched(objects)):
         origin = f"{file.origin}, row {index + 1 if layout == 'auto' else file.line_numbers[index]}"
-        record = json.loads(text or "null")
+        try:
+            record = json.loads(text or "null")  # DuckDB gives NULL for a line that is not JSON.
+        except (ValueError, RecursionError):
+            record = None
         if not isinstance(record, dict):
-            raise UserError(f'{origin} is not an object, such as {{"text": "...", "label": 1}}.')
+            raise UserError(f'{origin} is not a valid JSON object, such as {{"text": "...", "label": 1}}.')
         cells = list(record.values())
         yield origin, {name: cells[place] for name, place in columns.places(list(record), origin).items()}
 

@@ -1,0 +1,187 @@
+"""A user's arrays, idx files, folders, torchvision datasets and functions."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from lra_bench.config.resolve import resolve
+from lra_bench.config.task import load_task
+from lra_bench.data import prepare
+from lra_bench.errors import UserError
+from lra_bench.training.run import run
+from tests.data import support
+from tests.data.support import (
+    SPLITS,
+    as_folder,
+    as_zip,
+    labelled_texts,
+    noise,
+    png,
+    random_split,
+    under,
+    whole,
+)
+
+pytestmark = pytest.mark.usefixtures("cache")
+
+X, Y = np.random.default_rng(0).normal(size=(20, 6, 2)).astype(np.float32), np.arange(20) % 3
+ONE_FILE_TASKS = {
+    "table": "source: {kind: table, path: reviews.csv, input: text, target: sentiment}\n"
+    "input: {kind: bytes, max_length: 1024}\n",
+    "idx": "extends: smnist\nsource: {kind: idx, path: my-images/}      # MNIST's four file names\n",
+    "arrays": "source: {kind: arrays, path: series.npz}\ninput: {kind: series}\n",
+}
+
+
+@pytest.mark.parametrize(("kind", "classes", "examples"), [("table", 2, 3), ("idx", 13, 4), ("arrays", 3, 2)])
+def test_one_yaml_file_adds_a_task_that_trains(tmp_path, kind, classes, examples):
+    (tmp_path / "reviews.csv").write_text("text,sentiment\n" + "fine film,good\ndull,bad\n" * 15)
+    as_folder(tmp_path / "my-images", support.idx_files(noise(30, 5, 9), np.arange(30) % 13 + 1, n_test=4))
+    np.savez(tmp_path / "series.npz", x=X, y=Y)
+    (tmp_path / "mine.yaml").write_text(ONE_FILE_TASKS[kind])
+    settings = {
+        "task": str(tmp_path / "mine.yaml"),
+        "model": "diagonal",
+        "model.d_model": 4,
+        "model.n_layers": 1,
+    }
+    record = run(resolve(settings | {"trainer.accelerator": "cpu"}), tmp_path / "runs").record
+    assert (record.status, record.config["recipe"], record.data["official"]) == ("completed", "small", False)
+    assert record.metrics["test"]["examples"] == examples
+    assert prepare(load_task(settings["task"])).info.n_outputs == classes
+
+
+def test_arrays_may_bring_their_own_splits(new_task, tmp_path):
+    parts = {"train": slice(15), "test": slice(15, None)}
+    arrays = {
+        f"{name}_{split}": array[part]
+        for name, array in {"X": X, "y": Y}.items()
+        for split, part in parts.items()
+    }
+    np.savez(tmp_path / "keras.npz", **arrays)
+    for folder in ("npy", "npz"):
+        (tmp_path / folder).mkdir()
+    for name, array in arrays.items():
+        np.save(tmp_path / "npy" / name, array)
+    for split, part in parts.items():
+        np.savez(tmp_path / "npz" / split, x=X[part], y=Y[part])
+    for path in ("keras.npz", "npy", "npz", {split: f"npz/{split}.npz" for split in parts}):
+        data = prepare(new_task(source={"kind": "arrays", "path": path}, input={"kind": "series"}))
+        np.testing.assert_array_equal(whole(data, "test").inputs, X[15:])
+        np.testing.assert_array_equal(whole(data, "train").targets, Y[random_split(14, 1)[0]])
+        assert len(data.split("train", with_val=True)) == 14
+
+
+def test_padded_series_are_standardised_and_padded_with_zeros(new_task, tmp_path):
+    lengths = np.arange(20) % 6 + 1
+    present = (np.arange(6) < lengths[:, None])[..., None]
+    np.savez(tmp_path / "a.npz", x=np.where(present, X, np.nan), y=Y, n=lengths)
+    spec = {"kind": "series", "mean": [1, 2], "std": 4, "max_length": 5}
+    data = prepare(new_task(source={"kind": "arrays", "path": "a.npz", "lengths": "n"}, input=spec))
+    rows = random_split(16, 2, 2)[0]
+    np.testing.assert_allclose(whole(data, "train").inputs, ((X - [1, 2]) / 4 * present)[rows, :5], 1e-6)
+    np.testing.assert_array_equal(data.split("train").lengths, lengths[rows].clip(max=5))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": X, "labels": Y}, "no array 'y'"),
+        ({"x": X, "y": Y[:5]}, "20, 5 rows"),
+        ({"x": np.where(X[7, 3, 1] == X, np.nan, X), "y": Y}, "row 7 .*NaN"),
+        ({"x": np.array([[1], [1, 2]], object), "y": Y}, "Python objects"),
+    ],
+)
+def test_faulty_arrays_are_named(new_task, tmp_path, arrays, message):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(UserError, match=message):
+        prepare(new_task(source={"kind": "arrays", "path": "a.npz"}, input={"kind": "series"}))
+
+
+def test_a_folder_of_texts_with_splits(new_task, tmp_path):
+    files = {
+        f"{split}/{label}/sub/a.txt": f"{split}\r\n{label}".encode() for split in SPLITS for label in "xy"
+    }
+    files |= {"README.txt": b"About", "train/x/empty.txt": b"", "train/x/.DS_Store": b"\xff"}
+    as_folder(tmp_path / "texts", files)
+    as_zip(tmp_path / "texts.zip", under("wrapper", files))
+    for path in ("texts", "texts.zip", {split: f"texts/{split}" for split in SPLITS}):
+        data = prepare(new_task(source={"kind": "folder", "path": path}, input={"kind": "bytes"}))
+        assert all(labelled_texts(data, s) == [(f"{s}\nx", "x"), (f"{s}\ny", "y")] for s in SPLITS)
+        assert data.statistics["skipped"][-1].endswith("x/empty.txt (empty or unreadable)")
+
+
+def test_a_folder_of_images_of_several_sizes(new_task, tmp_path):
+    files = {f"train/{n}.PNG": png(np.full((4 + n, 6, 3), 255, np.uint8)) for n in range(5)}
+    files |= {f"bus/{n}.png": png(np.zeros((4, 4), np.uint8)) for n in range(5)} | {"bus/9.jpg": b"no"}
+    source = {"kind": "folder", "path": str(as_folder(tmp_path / "vehicles", files))}
+    with pytest.raises(UserError, match=r"0\.PNG: .*input\.resize"):
+        prepare(new_task(source=source, input={"kind": "pixels"}))
+    data = prepare(new_task(source=source, input={"kind": "pixels", "resize": [2, 3], "color": "rgb"}))
+    inputs, _, targets = whole(data, "train")
+    np.testing.assert_array_equal(inputs, np.broadcast_to(targets[:, None, None], (len(targets), 6, 3)))
+    assert (data.classes, len(data.statistics["skipped"])) == (["bus", "train"], 1)
+
+
+def test_a_folder_without_classes_is_refused(new_task, tmp_path):
+    as_folder(tmp_path / "texts", {"a.txt": b"a", "b.txt": b"b"})
+    with pytest.raises(UserError, match="one for each class"):
+        prepare(new_task(source={"kind": "folder", "path": "texts"}, input={"kind": "bytes"}))
+
+
+def test_a_torchvision_dataset_equals_its_idx_files(new_task, tmp_path):
+    files = as_folder(tmp_path / "root" / "FashionMNIST" / "raw", support.mnist_files())
+    task = new_task(extends="smnist", source={"kind": "torchvision", "name": "FashionMNIST", "path": "root"})
+    assert (
+        prepare(task, download=False).info.fingerprint == support.imported("smnist", files).info.fingerprint
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("KMNIST", "Dataset not found"), ("Fashion", "'fashionmnist'")]
+)
+def test_a_missing_torchvision_dataset_is_named(new_task, name, message):
+    with pytest.raises(UserError, match=message):
+        prepare(new_task(extends="smnist", source={"kind": "torchvision", "name": name}), download=False)
+
+
+@pytest.fixture
+def write_module(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(text):
+        sys.modules.pop("my_examples", None)
+        (tmp_path / "my_examples.py").write_text(text)
+
+    yield write
+    sys.modules.pop("my_examples", None)
+
+
+def test_functions_beside_the_task_supply_examples_and_tokens(new_task, write_module):
+    code = (
+        "def examples(count):\n"
+        "    return [(f'a-{n % 2}', n % 2, 'test' if n < 3 else 'train') for n in range(count)]\n"
+        "def tokens(text):\n"
+        "    return text.split('-')\n"
+    )
+    task = new_task(
+        source={"kind": "python", "function": "my_examples:examples", "args": {"count": 13}},
+        input={"kind": "tokens", "tokenizer": "my_examples:tokens"},
+    )
+    for letter in ("a", "bb"):
+        write_module(code.replace("a-", f"{letter}-"))
+        assert support.symbols(prepare(task), "test") == [[letter, digit, "<eos>"] for digit in "010"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("yield 1 / 0", r"ZeroDivisionError at .*my_examples\.py, line 2"), ("yield 'a'", "example 1 must be")],
+)
+def test_a_faulty_function_is_named(new_task, write_module, body, message):
+    write_module(f"def examples():\n    {body}\n")
+    with pytest.raises(UserError, match=message):
+        prepare(
+            new_task(source={"kind": "python", "function": "my_examples:examples"}, input={"kind": "bytes"})
+        )
