@@ -1,4 +1,4 @@
-"""Sweeps on a real Slurm, whose MaxArraySize is 4."""
+"""Sweeps on a real Slurm, whose MaxArraySize is 3."""
 
 import os
 import re
@@ -90,31 +90,36 @@ def cluster(lra_bench, tiny_sweep, tmp_path, monkeypatch):
 
 def test_a_throttled_sweep_is_split_and_runs_through_to_its_report(cluster):
     hold = ["--hold", f"--comment={AWKWARD}"]
-    *arrays, _ = cluster.submit("seed=[0,1,2,3,4]", max_concurrent=2, directives=hold)
+    *arrays, _ = cluster.submit("seed=[0,1,2,3]", max_concurrent=2, directives=hold)
     assert len(arrays) == 2
     assert slurm("squeue", "--noheader", "--format=%k", f"--jobs={arrays[1]}").strip() == AWKWARD
-    assert cluster.states() == ["queued"] * 5
-    assert cluster.submit("seed=[0,1,2,3,4]") == []
+    assert cluster.states() == ["queued"] * 4
+    assert cluster.submit("seed=[0,1,2,3]") == []
 
     slurm("scontrol", "release", ",".join(arrays))
     at_once = []
     wait_until(lambda: at_once.append(cluster.states().count("running")) or not cluster.queue())
     assert max(at_once) == 2
-    assert cluster.states() == ["completed"] * 5
-    assert "5 runs: 5 completed" in cluster.log("report")
+    assert cluster.states() == ["completed"] * 4
+    assert "4 runs: 4 completed" in cluster.log("report")
     assert "diagonal" in (cluster.out / "report.txt").read_text()
     assert "diagonal" in (cluster.out / "report.html").read_text()
 
 
-def test_two_runs_on_two_nodes_leave_two_folders_and_two_results(cluster):
-    cluster.submit("seed=[0,1]", nodes=2, gpus_per_node=1)
+def test_two_nodes_train_one_run_though_warned_before_python_listens(cluster):
+    # The batch shell warns itself, and so does each rank before it has imported anything of ours.
+    (cluster.folder / "code" / "sitecustomize.py").write_text(
+        "import os, signal\nif 'SLURM_STEP_ID' in os.environ: signal.raise_signal(signal.SIGUSR1)\n"
+    )
+    _, report = cluster.submit(nodes=2, gpus_per_node=1, setup=["kill -USR1 $$"])
+    slurm("scancel", report)
     cluster.drain()
-    assert cluster.states() == ["completed"] * 2
-    folders = {path for path in cluster.out.iterdir() if path.is_dir() and path.name != "_sweeps"}
-    assert folders == {path.parent for path in cluster.out.rglob("result.json")}
-    for record in (run.read_record() for run in cluster.runs()):
-        assert (record.config["trainer"]["nodes"], record.environment["ranks"]) == (2, 2)
-        assert record.metrics["test"]["examples"] == 32
+    assert cluster.states() == ["completed"]
+    [run] = cluster.runs()
+    assert {path.name for path in cluster.out.iterdir()} == {"_sweeps", run.path.name}
+    record = run.read_record()
+    assert (record.config["trainer"]["nodes"], record.environment["ranks"]) == (2, 2)
+    assert record.metrics["test"]["examples"] == 32
 
 
 def test_a_warning_requeues_and_a_cancellation_waits_for_the_next_sweep(cluster):
@@ -139,23 +144,14 @@ def test_a_warning_requeues_and_a_cancellation_waits_for_the_next_sweep(cluster)
     assert "2 runs: 1 interrupted, 1 completed" in cluster.log("report")
 
     finished = warned.record_file.stat().st_mtime_ns
-    cluster.submit(*settings)
+    _, report = cluster.submit(*settings)
+    slurm("scancel", report)
     cluster.drain()
     assert cluster.states() == ["completed"] * 2
     assert warned.record_file.stat().st_mtime_ns == finished
     for run in (cancelled, warned):
         first, second = map(int, re.findall(r"Training from step (\d+)", run.log_file.read_text()))
         assert first == 0 < second
-
-
-def test_a_warning_while_python_starts_does_not_kill_the_job(cluster):
-    # Every Python of the job warns itself before it has imported anything of ours.
-    (cluster.folder / "code" / "sitecustomize.py").write_text(
-        "import os, signal\nif 'SLURM_STEP_ID' in os.environ: signal.raise_signal(signal.SIGUSR1)\n"
-    )
-    cluster.submit(setup=["kill -USR1 $$"])
-    cluster.drain()
-    assert cluster.states() == ["completed"]
 
 
 @pytest.mark.parametrize(
