@@ -15,7 +15,7 @@ app.add_typer(data, name="data")
 @data.command("prepare")
 def prepare_task(
     task: Annotated[str, typer.Argument(help="A task's name, or its YAML file.")],
-    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="PATH")] = None,
     sources: Annotated[
         list[Path] | None,
         typer.Option(

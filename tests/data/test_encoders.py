@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from lra_bench.config import task_schema as schema
-from lra_bench.data.encoders import bit_reversal, encoder_for
+from lra_bench.data.encoders import encoder_for
+from lra_bench.data.encoders.real import bit_reversal
 from lra_bench.data.targets import Labels
 from lra_bench.errors import UserError
 

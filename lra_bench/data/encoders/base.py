@@ -1,0 +1,41 @@
+"""What every encoder does.
+
+An encoder works in two passes, because a vocabulary is known only once the training split is. `clip` checks
+an input and cuts it to length, as bytes that can wait on disk; `encode` turns those into ids or values.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lra_bench.config.task_schema import MAX_LENGTH
+from lra_bench.errors import UserError
+
+
+class Encoder:
+    dtype: np.dtype = np.dtype("u1")
+    vocab_size: int | None = None
+    vocabulary: list[str] | None = None
+    channels: int | None = None
+    mean: list[float] | None = None
+    std: list[float] | None = None
+
+    def clip(self, value: Any) -> tuple[bytes, bool]:
+        """The part that is kept, and whether any was cut off."""
+        raise NotImplementedError
+
+    def fit(self, training: Iterable[bytes]) -> None:
+        """Called between the passes, with the clipped training inputs."""
+
+    def encode(self, clipped: bytes) -> np.ndarray:
+        """(length,) ids or (length, channels) values, of type `dtype`."""
+        raise NotImplementedError
+
+
+def cut(sequence: Any, limit: int | None) -> tuple[Any, bool]:
+    if len(sequence) == 0:
+        raise UserError("the input is empty. Fill it in or remove it.")
+    if limit is None and len(sequence) > MAX_LENGTH:
+        raise UserError(f"the input is longer than the limit of {MAX_LENGTH:,} steps. Set input.max_length.")
+    return sequence[:limit], limit is not None and len(sequence) > limit

@@ -1,0 +1,116 @@
+"""Texts as ids of bytes, characters or tokens."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from lra_bench.config import task_schema as schema
+from lra_bench.data.encoders.base import Encoder, cut
+from lra_bench.errors import UserError
+from lra_bench.imports import import_object
+
+SPECIAL_TOKENS = ("<pad>", "<unk>", "<eos>")
+_UNKNOWN, _END = 1, 2
+_TOKEN_SEPARATOR = "\x1f"
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise UserError(f"the input is {type(value).__name__}, not text. Choose another input.kind.")
+    return value
+
+
+class ByteEncoder(Encoder):
+    """UTF-8 bytes, shifted by one so that 0 pads."""
+
+    dtype = np.dtype("<u2")
+    vocab_size = 257
+
+    def __init__(self, spec: schema.Bytes) -> None:
+        self._limit = spec.max_length
+
+    def clip(self, value: Any) -> tuple[bytes, bool]:
+        return cut(value if isinstance(value, bytes) else _text(value).encode(), self._limit)
+
+    def encode(self, clipped: bytes) -> np.ndarray:
+        return np.frombuffer(clipped, np.uint8).astype(self.dtype) + 1
+
+
+class _VocabularyEncoder(Encoder):
+    """Ids as in S4: the special tokens, then the training symbols by falling frequency."""
+
+    def __init__(self, spec: schema.Characters) -> None:
+        self._spec = spec
+        self._limit = spec.max_length and spec.max_length - spec.end_token
+
+    def _assign_ids(self, counts: dict[str, int]) -> dict[str, int]:
+        common = [symbol for symbol, count in counts.items() if count >= self._spec.min_count]
+        common.sort(key=lambda symbol: (-counts[symbol], symbol))
+        self.vocabulary = [*SPECIAL_TOKENS, *common]
+        self.vocab_size = len(self.vocabulary)
+        self.dtype = np.min_scalar_type(self.vocab_size - 1).newbyteorder("<")
+        return {symbol: index for index, symbol in enumerate(common, len(SPECIAL_TOKENS))}
+
+    def _ended(self, ids: np.ndarray) -> np.ndarray:
+        return np.append(ids, self.dtype.type(_END)) if self._spec.end_token else ids
+
+
+def _code_points(clipped: bytes) -> np.ndarray:
+    return np.frombuffer(clipped.decode().encode("utf-32-le"), "<u4")
+
+
+class CharacterEncoder(_VocabularyEncoder):
+    _CODE_POINTS = 0x110000
+
+    def clip(self, value: Any) -> tuple[bytes, bool]:
+        text, truncated = cut(_text(value), self._limit)
+        return text.encode(), truncated
+
+    def fit(self, training: Iterable[bytes]) -> None:
+        counts = np.zeros(self._CODE_POINTS, np.int64)
+        for clipped in training:
+            found = np.bincount(_code_points(clipped))
+            counts[: len(found)] += found
+        ids = self._assign_ids({chr(point): int(counts[point]) for point in np.flatnonzero(counts)})
+        self._ids = np.full(self._CODE_POINTS, _UNKNOWN, self.dtype)
+        self._ids[[ord(character) for character in ids]] = list(ids.values())
+
+    def encode(self, clipped: bytes) -> np.ndarray:
+        return self._ended(self._ids.take(_code_points(clipped)))
+
+
+class TokenEncoder(_VocabularyEncoder):
+    def __init__(self, spec: schema.Tokens) -> None:
+        super().__init__(spec)
+        self._tokenize: Callable[[str], Any] | None = (
+            import_object(spec.tokenizer) if spec.tokenizer else None
+        )
+
+    def clip(self, value: Any) -> tuple[bytes, bool]:
+        tokens, truncated = cut(self._tokens(value), self._limit)
+        joined = _TOKEN_SEPARATOR.join(tokens)
+        if joined.count(_TOKEN_SEPARATOR) >= len(tokens):
+            raise UserError("a token holds the control character U+001F. Remove it.")
+        return joined.encode(), truncated
+
+    def _tokens(self, value: Any) -> list[str]:
+        if isinstance(value, str) and self._tokenize is None:
+            return value.split()
+        tokens = np.asarray(
+            list(self._tokenize(value)) if self._tokenize and isinstance(value, str) else value
+        )
+        if tokens.ndim != 1 or (tokens.size and tokens.dtype.kind not in "iuU"):
+            raise UserError("tokens must be a text, or a flat list of words or whole numbers.")
+        return list(map(str, tokens.tolist()))
+
+    def fit(self, training: Iterable[bytes]) -> None:
+        counts: Counter[str] = Counter()
+        for clipped in training:
+            counts.update(clipped.decode().split(_TOKEN_SEPARATOR))
+        self._ids = self._assign_ids(counts)
+
+    def encode(self, clipped: bytes) -> np.ndarray:
+        ids = [self._ids.get(token, _UNKNOWN) for token in clipped.decode().split(_TOKEN_SEPARATOR)]
+        return self._ended(np.array(ids, self.dtype))
