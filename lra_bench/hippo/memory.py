@@ -58,13 +58,16 @@ class LegSMemory:
         self._absorb()
         return self._coefficients.copy()
 
-    def reconstruct(self, times: ArrayLike) -> NDArray[np.float64]:
-        """The remembered signal at `times`, which lie between the first sample and the latest."""
+    def reconstruct(self, times: ArrayLike, n: int | None = None) -> NDArray[np.float64]:
+        """The remembered signal at `times`, which lie between the first sample and the latest.
+
+        With `n`, from the first `n` coefficients: A is triangular, so they are all that a smaller memory holds.
+        """
         times = np.asarray(times, dtype=float)
         if not self._times or ((times < self._start) | (times > self._times[-1])).any():
             raise UserError("A memory reconstructs only times between its first sample and its latest.")
         span = self._times[-1] - self._start or 1.0
-        return legendre.legval(2 * (times - self._start) / span - 1, self.coefficients * self._norms)
+        return legendre.legval(2 * (times - self._start) / span - 1, (self.coefficients * self._norms)[:n])
 
     def _absorb(self) -> None:
         if len(self._times) < 2:

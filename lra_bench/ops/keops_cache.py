@@ -22,7 +22,7 @@ from lra_bench.files import write_text
 
 @functools.cache
 def cache_folder() -> Path:
-    root = os.environ.get("LRA_BENCH_KEOPS_CACHE") or platformdirs.user_cache_path("lra_bench") / "keops"
+    root = os.environ.get("LRA_BENCH_KEOPS_CACHE") or platformdirs.user_cache_path("lra-bench") / "keops"
     folder = Path(root).resolve() / cache_identity()
     if shlex.quote(str(folder)) != str(folder):
         # KeOps hands its paths to a shell unquoted.

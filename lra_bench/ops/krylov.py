@@ -10,6 +10,9 @@ import torch
 from torch import Tensor
 
 from lra_bench.ops.precision import full_precision
+from lra_bench.ops.tiling import tiles
+
+TILE_SIZE = 2**16
 
 
 def krylov_reference(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Tensor:
@@ -23,44 +26,104 @@ def krylov_reference(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Te
 
 def krylov(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Tensor:
     """`krylov_reference` by repeated squaring: K[i·m + j] = (C Ā^(i·m)) · (Āʲ B̄), with m ≈ √length."""
-    doublings = (length - 1).bit_length()
-    fine_doublings = (doublings + 1) // 2
-    fine, coarse = B[:, None], C
-    for doubling in range(doublings):
-        if doubling:
-            increment = product(increment, increment, increment, 2)
-        if doubling < fine_doublings:
-            fine = torch.cat([fine, product(fine, increment.mT, fine, 1)], 1)
-        else:
-            missing_rows = -(-length // fine.shape[1]) * C.shape[1] - coarse.shape[1]
-            known = coarse[:, :missing_rows]
-            coarse = torch.cat([coarse, product(known, increment, known, 1)], 1)
-    blocks = product(coarse, fine.mT, None, 0).unflatten(1, (-1, C.shape[1]))
+    blocks = _blocks(increment, B, C, length)[0].unflatten(1, (-1, C.shape[1]))
     return blocks.transpose(1, 2).flatten(2)[..., :length]
 
 
-@torch.library.custom_op("lra_bench::product", mutates_args=())
-def product(left: Tensor, right: Tensor, addend: Tensor | None, scale: int) -> Tensor:
-    """left @ right + scale · addend, batched, and in full precision in both passes."""
-    with full_precision(left):
-        return torch.bmm(left, right) if addend is None else torch.baddbmm(addend, left, right, beta=scale)
+def _doublings(kernels: int, length: int) -> list[tuple[bool, int, int]]:
+    """For each power Ā^(2ᵈ): whether it extends the table of Āʲ B̄ or of C Ā^(i·m), from how many rows to how many."""
+    count = (length - 1).bit_length()
+    fine_count = (count + 1) // 2
+    coarse_rows = _table_rows(kernels, length)[1]
+    fine = [(True, 1 << power, 2 << power) for power in range(fine_count)]
+    return fine + [
+        (False, kernels << power, min(kernels << power + 1, coarse_rows))
+        for power in range(count - fine_count)
+    ]
 
 
-@product.register_fake
-def _(left: Tensor, right: Tensor, addend: Tensor | None, scale: int) -> Tensor:
-    return left.new_empty(*left.shape[:2], right.shape[2])
+def _table_rows(kernels: int, length: int) -> tuple[int, int]:
+    fine_rows = 1 << ((length - 1).bit_length() + 1) // 2
+    return fine_rows, kernels * -(-length // fine_rows)
 
 
-def _save_factors(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor | None, int], output: Tensor) -> None:
-    left, right, addend, ctx.scale = inputs
-    ctx.save_for_backward(left, right)
-    ctx.has_addend = addend is not None
+def _empty_results(
+    increment: Tensor, B: Tensor, C: Tensor, length: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    (channels, kernels, n), (fine_rows, coarse_rows) = C.shape, _table_rows(C.shape[1], length)
+    return (
+        C.new_empty(channels, coarse_rows, fine_rows),
+        C.new_empty(channels, fine_rows, n),
+        C.new_empty(channels, coarse_rows, n),
+        C.new_empty(len(_doublings(kernels, length)), channels, n, n),
+    )
 
 
-def _product_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:
-    left, right = ctx.saved_tensors
-    addend_grad = ctx.scale * grad if ctx.has_addend else None
-    return product(grad, right.mT, None, 0), product(left.mT, grad, None, 0), addend_grad, None
+@torch.library.custom_op("lra_bench::krylov", mutates_args=())
+def _blocks(increment: Tensor, B: Tensor, C: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The kernels in blocks; then, for the backward pass, both tables and the increment of each power."""
+    blocks, fine, coarse, powers = _empty_results(increment, B, C, length)
+    fine[:, 0], coarse[:, : C.shape[1]], powers[:1] = B, C, increment
+    with full_precision(C):
+        for tile in tiles(len(C), increment[0].numel(), TILE_SIZE, C):
+            for doubling, (is_fine, known, total) in enumerate(_doublings(C.shape[1], length)):
+                power = powers[doubling, tile]
+                if doubling:
+                    half = powers[doubling - 1, tile]
+                    torch.baddbmm(half, half, half, beta=2, out=power)
+                table = (fine if is_fine else coarse)[tile]
+                source = table[:, : total - known]
+                table[:, known:total] = torch.baddbmm(source, source, power.mT if is_fine else power)
+        torch.bmm(coarse, fine.mT, out=blocks)
+    return blocks, fine, coarse, powers
 
 
-product.register_autograd(_product_gradients, setup_context=_save_factors)
+@torch.library.custom_op("lra_bench::krylov_backward", mutates_args=())
+def _gradients(
+    grad: Tensor, fine: Tensor, coarse: Tensor, powers: Tensor, kernels: int, length: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    increment_grad = powers.new_empty(powers.shape[1:])
+    with full_precision(grad):
+        fine_grad, coarse_grad = grad.mT @ coarse, grad @ fine
+        for tile in tiles(len(grad), increment_grad[0].numel(), TILE_SIZE, grad):
+            power_grad = torch.zeros_like(increment_grad[tile])
+            for doubling, (is_fine, known, total) in reversed(list(enumerate(_doublings(kernels, length)))):
+                table, table_grad = (
+                    (fine[tile], fine_grad[tile]) if is_fine else (coarse[tile], coarse_grad[tile])
+                )
+                power, source, new_grad = (
+                    powers[doubling, tile],
+                    table[:, : total - known],
+                    table_grad[:, known:total],
+                )
+                table_grad[:, : total - known] += torch.baddbmm(
+                    new_grad, new_grad, power if is_fine else power.mT
+                )
+                power_grad.baddbmm_(*((new_grad.mT, source) if is_fine else (source.mT, new_grad)))
+                if doubling:
+                    half = powers[doubling - 1, tile].mT
+                    power_grad = torch.baddbmm(power_grad, power_grad, half, beta=2).baddbmm_(
+                        half, power_grad
+                    )
+            increment_grad[tile] = power_grad
+    return increment_grad, fine_grad[:, 0].clone(), coarse_grad[:, :kernels].clone()
+
+
+@_gradients.register_fake
+def _(
+    grad: Tensor, fine: Tensor, coarse: Tensor, powers: Tensor, kernels: int, length: int
+) -> tuple[Tensor, ...]:
+    return powers.new_empty(powers.shape[1:]), fine[:, 0].clone(), coarse[:, :kernels].clone()
+
+
+def _save_tables(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor, int], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(*output[1:])
+    ctx.set_materialize_grads(False)
+    ctx.sizes = inputs[2].shape[1], inputs[3]
+
+
+_blocks.register_fake(_empty_results)
+_blocks.register_autograd(
+    lambda ctx, grad, *_: (*_gradients(grad, *ctx.saved_tensors, *ctx.sizes), None),
+    setup_context=_save_tables,
+)

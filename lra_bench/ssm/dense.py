@@ -24,7 +24,6 @@ class DenseKernel(Kernel):
         return ContinuousSystem(A, B, self.C.double(), self._dt())
 
     def _taps(self, length: int, rate: float) -> Tensor:
-        A, B, _, dt = self.continuous()
-        dt = dt[:, None] / rate
-        increment, B = discretize_dense(dt[..., None] * A, dt * B, self.discretization)
-        return krylov(increment.to(self.dtype), B.to(self.dtype), self.C.transpose(0, 1), length)
+        dt = self._dt(rate).to(self.dtype)[:, None]
+        A, B = dt[..., None] * self._per_channel(self.A), dt * self._per_channel(self.B)
+        return krylov(*discretize_dense(A, B, self.discretization), self.C.transpose(0, 1), length)

@@ -1,8 +1,10 @@
-"""From a continuous system and a step Δ to hₖ = Ā hₖ₋₁ + B̄ uₖ. Callers pass ΔA and ΔB, in double precision."""
+"""From a continuous system and a step Δ to hₖ = Ā hₖ₋₁ + B̄ uₖ. Callers pass ΔA and ΔB."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from lra_bench.ops.solve import solve
 
 _SQUARINGS = 16  # With eight Taylor terms, exact to rounding while ‖ΔA‖ is below about 5,000.
 _TAYLOR_TERMS = 8
@@ -13,11 +15,12 @@ def discretize_dense(A: Tensor, B: Tensor, rule: str) -> tuple[Tensor, Tensor]:
     augmented = torch.cat([A, B[..., None]], -1)
     if rule == "bilinear":
         identity = torch.eye(A.shape[-1], dtype=A.dtype, device=A.device)
-        result = torch.linalg.solve_ex(identity - A / 2, augmented).result
+        result = solve(torch.add(identity, A, alpha=-0.5), augmented)
     else:
         # The exponential of [[ΔA, ΔB], [0, 0]] holds B̄ even where A is singular.
-        result = _matrix_expm1(F.pad(augmented, (0, 0, 0, 1)))[:, :-1]
-    return result[..., :-1], result[..., -1]
+        result = _matrix_expm1(F.pad(augmented.double(), (0, 0, 0, 1)))[:, :-1].to(A.dtype)
+    increment, B = result.split(A.shape[-1], -1)
+    return increment, B[..., 0]
 
 
 def discretize_diagonal(A: Tensor, B: Tensor, rule: str) -> tuple[Tensor, Tensor]:

@@ -58,7 +58,7 @@ def _library() -> ctypes.CDLL:
     macros = _compile("-E", "-dM", "-x", "c++", os.devnull)
     sources = [path.read_text() for path in sorted(_FOLDER.glob("*.[ch]pp"))]
     identity = hashlib.sha256(repr([_FLAGS, macros, sources]).encode()).hexdigest()[:16]
-    library = platformdirs.user_cache_path("lra_bench", ensure_exists=True) / f"native-{identity}.so"
+    library = platformdirs.user_cache_path("lra-bench", ensure_exists=True) / f"native-{identity}.so"
     if not library.exists():
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
             built = Path(folder) / library.name

@@ -1,0 +1,92 @@
+"""`speed`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lra_bench.errors import UserError, require_choice
+from lra_bench.files import write_json
+
+app = typer.Typer()
+
+_MODELS = ("dplr", "dplr,backend=keops", "dplr,backend=torch", "dense", "diagonal", "longconv", "transformer")
+_LENGTHS = (256, 1024, 4096, 16384, 65536)
+_MODEL_HELP = (
+    "A model with any settings (dplr,backend=keops) or an outside layer (module:Layer,key=value). Repeat it."
+)
+
+
+@app.command()
+def speed(
+    models: Annotated[list[str] | None, typer.Option("--model", help=_MODEL_HELP, show_default="all")] = None,
+    parts: Annotated[
+        list[str] | None, typer.Option("--part", help="kernel, block or step. Repeat it.", show_default="all")
+    ] = None,
+    lengths: Annotated[
+        list[int] | None,
+        typer.Option("--length", min=1, max=2**20, help="Repeat it.", show_default="256 to 65536"),
+    ] = None,
+    batch: Annotated[int, typer.Option(min=1)] = 4,
+    width: Annotated[int, typer.Option(min=1)] = 64,
+    state: Annotated[int, typer.Option(min=2)] = 64,
+    layers: Annotated[int, typer.Option(min=1, help="Blocks in the model of a training step.")] = 4,
+    precision: Annotated[str, typer.Option(help="32, bf16 or 16.")] = "32",
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    repeats: Annotated[int, typer.Option(min=1)] = 5,
+    limit: Annotated[float, typer.Option(min=0, help="Skip what is set to take more seconds than this.")] = 3,
+    style: Annotated[str, typer.Option("--format", help="table or json.")] = "table",
+    out: Annotated[Path | None, typer.Option(help="A folder for speed.json and speed.png.")] = None,
+) -> None:
+    """Measure the time and peak memory of the kernel, the block and the training step, forward and backward."""
+    require_choice("--precision", precision, ("32", "bf16", "16"))
+    require_choice("--device", device, ("auto", "cpu", "cuda"))
+    require_choice("--format", style, ("table", "json"))
+
+    import torch
+    from rich.console import Console
+
+    from lra_bench.cli.tables import print_rows
+    from lra_bench.diagnostics import plotting
+    from lra_bench.diagnostics.speed.benchmark import Benchmark
+    from lra_bench.diagnostics.speed.clock import matmul_rate
+    from lra_bench.diagnostics.speed.contenders import PARTS, Setup
+    from lra_bench.diagnostics.speed.output import SpeedReport
+
+    parts, contenders = list(dict.fromkeys(parts or PARTS)), list(dict.fromkeys(models or _MODELS))
+    for part in parts:
+        require_choice("--part", part, PARTS)
+    device = "cuda" if device == "auto" and torch.cuda.is_available() else device.replace("auto", "cpu")
+    if not torch.cuda.is_available() if device == "cuda" else precision == "16":
+        raise UserError("--device cuda and --precision 16 need a GPU. Use --device cpu, with 32 or bf16.")
+
+    setup = Setup(batch, width, state, layers, precision, device)
+    rate = matmul_rate(torch.device(device), setup.dtype)
+    report = SpeedReport(setup, contenders, repeats, rate, [])
+    # An outside layer may print, and standard output may be JSON.
+    with Console(stderr=True).status("Starting") as status, redirect_stdout(sys.stderr):
+        benchmark = Benchmark(contenders, setup, repeats, limit, rate)
+        for part in parts:
+            for length in sorted(set(lengths or _LENGTHS)):
+                status.update(f"Measuring the {part} at length {length:,}")
+                report.measurements += benchmark.measure(part, length)
+    if all(each.skipped for each in report.measurements):
+        reasons = {f"{each.contender}: {each.skipped}" for each in report.measurements}
+        raise UserError(
+            "\n".join(["Nothing could be measured.", *(sorted(reasons) or ["None has a kernel."])])
+        )
+
+    if style == "json":
+        print(json.dumps(report.to_json(), indent=2))
+    else:
+        for part in parts:
+            print_rows(part.capitalize(), report.rows(part), right_aligned=(0, 2, 3, 4, 5, 6))
+        print(
+            f"{report.caption}\nSpeed-ups are over {contenders[0]}. The floor is the S4 block's linear layer."
+        )
+    if out:
+        plotting.save(report.figure(), out / "speed.png")
+        write_json(out / "speed.json", report.to_json())

@@ -1,0 +1,57 @@
+"""How well each HiPPO measure remembers a signal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from lra_bench.diagnostics import plotting
+from lra_bench.diagnostics.signals import Signal
+from lra_bench.hippo import LegSMemory
+from lra_bench.hippo.windows import remember_window
+
+MEASURES = {"legs": "LegS", "legt": "LegT", "fout": "FouT"}
+_MOST_POINTS = 20_001
+
+
+class Reconstructions:
+    """The signal as each measure holds it at its end. The windows of LegT and FouT span the whole signal."""
+
+    def __init__(self, signal: Signal, sizes: Sequence[int]) -> None:
+        self.sizes = sorted(set(sizes))
+        self.times = np.linspace(*signal.times[[0, -1]], np.clip(len(signal.times), 4001, _MOST_POINTS))
+        self.values = np.interp(self.times, *signal)
+        memory = LegSMemory(self.sizes[-1])
+        memory.update(signal.values, signal.times)
+        self.curves: dict[str, dict[int, NDArray[np.float64]]] = {
+            "legs": {n: memory.reconstruct(self.times, n) for n in self.sizes},
+            **{
+                name: {n: remember_window(name, n, self.values) for n in self.sizes}
+                for name in ("legt", "fout")
+            },
+        }
+
+    def errors(self, measure: str) -> list[float]:
+        """The relative L2 error at each size."""
+        scale = np.linalg.norm(self.values) or 1
+        return [float(np.linalg.norm(self.curves[measure][n] - self.values) / scale) for n in self.sizes]
+
+    def figure(self, title: str) -> Figure:
+        figure, panels = plotting.grid(2, 2, (5.2, 3.0))
+        *curve_panels, error_panel = panels.flat
+        shown = self.sizes[-min(len(self.sizes), 5) :: 2]
+        for panel, marker, (measure, name) in zip(curve_panels, "os^", MEASURES.items(), strict=True):
+            panel.plot(self.times, self.values, color="#cccccc", linewidth=4, label="signal")
+            for n, colour in zip(shown, plotting.COLOURS, strict=False):
+                panel.plot(self.times, self.curves[measure][n], color=colour, linewidth=1.1, label=f"N = {n}")
+            panel.set(title=name, xlabel="time")
+            errors = np.maximum(self.errors(measure), np.finfo(float).eps)
+            error_panel.loglog(self.sizes, errors, marker=marker, color="#444444", linewidth=1, label=name)
+        error_panel.set(title="Relative error", xlabel="coefficients, N")
+        error_panel.set_xticks(self.sizes, map(str, self.sizes))
+        error_panel.minorticks_off()
+        error_panel.legend()
+        figure.legend(handles=curve_panels[0].lines, loc="outside lower center", ncols=4, frameon=False)
+        figure.suptitle(f"{plotting.as_text(title)}, rebuilt from the final state")
+        return figure

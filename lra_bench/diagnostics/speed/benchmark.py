@@ -1,0 +1,83 @@
+"""Measure contenders side by side."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from lra_bench.diagnostics.speed.clock import peak_bytes, seconds
+from lra_bench.diagnostics.speed.contenders import Setup, Work, parse_contender, prepare_work
+from lra_bench.errors import UserError
+
+
+@dataclass
+class Measurement:
+    contender: str
+    part: str
+    length: int
+    median_seconds: float | None = None
+    min_seconds: float | None = None
+    max_seconds: float | None = None
+    peak_bytes: int | None = None
+    floor_seconds: float | None = None
+    skipped: str | None = None  # Why there is no figure.
+
+
+class Benchmark:
+    """`limit` is the longest pass, in seconds, that is still worth waiting for at the next length."""
+
+    def __init__(
+        self, contenders: Sequence[str], setup: Setup, repeats: int, limit: float, rate: float
+    ) -> None:
+        self._contenders = {description: parse_contender(description, setup) for description in contenders}
+        self._setup, self._repeats, self._limit, self._rate = setup, repeats, limit, rate
+        self._device = torch.device(setup.device)
+        self._history: dict[tuple[str, str], list[tuple[int, float]]] = {}
+
+    def measure(self, part: str, length: int) -> Iterator[Measurement]:
+        """Warm up, then take turns, so that a slow spell of the machine falls on all contenders alike."""
+        ready: dict[str, tuple[Work, int]] = {}
+        for name in self._contenders:
+            if self._expected_seconds(name, part, length) > self._limit:
+                yield Measurement(name, part, length, skipped=f"over {self._limit:g} s")
+                continue
+            try:
+                if work := self._warmed_up(name, part, length):
+                    ready[name] = work, peak_bytes(work, self._device)
+            except torch.OutOfMemoryError:
+                yield Measurement(name, part, length, skipped="out of memory")
+            except UserError as error:
+                yield Measurement(name, part, length, skipped=str(error))
+        rounds = [[seconds(work, self._device) for work, _ in ready.values()] for _ in range(self._repeats)]
+        for (name, (_, peak)), times in zip(ready.items(), zip(*rounds, strict=True), strict=True):
+            median = statistics.median(times)
+            self._history.setdefault((name, part), []).append((length, median))
+            yield Measurement(
+                name, part, length, median, min(times), max(times), peak, self._floor(part, length)
+            )
+
+    def _warmed_up(self, name: str, part: str, length: int) -> Work | None:
+        try:
+            work = prepare_work(self._contenders[name], part, length, self._setup)
+            if work:
+                work()
+        except (UserError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:  # An outside layer can fail in any way, and the others still count.
+            raise UserError(f"{type(error).__name__}: {error}") from error
+        return work
+
+    def _expected_seconds(self, name: str, part: str, length: int) -> float:
+        """Extends the last measurement, quadratically if the last two grew faster than length to the 1.5."""
+        history = self._history.get((name, part))
+        if not history:
+            return 0.0
+        (earlier_length, earlier), (last_length, last) = history[-2:][0], history[-1]
+        exponent = 2 if last / earlier > (last_length / earlier_length) ** 1.5 else 1
+        return last * (length / last_length) ** exponent
+
+    def _floor(self, part: str, length: int) -> float | None:
+        """The S4 block's linear layer alone: three products of 2 · width by width by positions."""
+        blocks = {"kernel": 0, "block": 1, "step": self._setup.layers}[part]
+        return blocks * 12 * self._setup.width**2 * self._setup.batch * length / self._rate or None

@@ -1,0 +1,168 @@
+"""What is timed: one forward and backward pass of a part of a model, ours or an outside one."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lra_bench.config.resolve import Resolver
+from lra_bench.config.schema import ModelConfig
+from lra_bench.config.settings import parse_overrides
+from lra_bench.config.yaml_file import parse_yaml
+from lra_bench.errors import UserError
+from lra_bench.imports import import_object, is_import_path
+from lra_bench.models import TaskShape, build_model
+from lra_bench.models.block import Adapter
+from lra_bench.models.build import build_block, build_layer
+from lra_bench.ops.layout import from_channels
+
+PARTS = ("kernel", "block", "step")
+_CLASSES = 10
+
+Work = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Setup:
+    batch: int
+    width: int
+    state: int
+    layers: int
+    precision: str
+    device: str
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}[self.precision]
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device, self.dtype, enabled=self.precision != "32")
+
+
+class OwnContender:
+    """`dplr,backend=keops`: a model, and any of its `model.` settings."""
+
+    def __init__(self, name: str, options: list[str], setup: Setup) -> None:
+        sizes = f"d_model={setup.width}", f"d_state={setup.state}", f"n_layers={setup.layers}", "pool=mean"
+        overrides = ["task=delay", f"model={name}", *(f"model.{option}" for option in (*sizes, *options))]
+        self._config: ModelConfig = Resolver().resolve(parse_overrides(overrides)).model
+
+    def kernel(self, length: int) -> tuple[nn.Module, Callable[[], Any]] | None:
+        kernel: Any = getattr(build_layer(self._config, length), "kernel", None)
+        return None if kernel is None else (kernel, lambda: kernel(length))
+
+    def block(self, length: int) -> nn.Module:
+        return build_block(self._config, build_layer(self._config, length))
+
+    def model(self, length: int) -> nn.Module:
+        return build_model(self._config, TaskShape(length, _CLASSES, channels=1), seed=0)
+
+    def activations(self, setup: Setup, length: int) -> Tensor:
+        """Laid out as they are between two of our blocks."""
+        shape = setup.width, setup.batch, length
+        is_attention = self._config.backbone == "transformer"
+        values = from_channels(torch.randn(shape, device=setup.device))
+        return values.contiguous() if is_attention else values
+
+
+class OutsideContender:
+    """`package.module:Layer,key=value`: `Layer(width, key=value)`, where `{length}` stands for the length.
+
+    The block is the module alone. The model adds only a residual sum and torch's batch norm to each.
+    `kernel_at=attribute.path` names the submodule that gives its kernel, if it has one.
+    """
+
+    def __init__(self, path: str, options: list[str], setup: Setup) -> None:
+        if any("=" not in option for option in options):
+            raise UserError(f"Write the options of {path} as KEY=VALUE, between commas.")
+        self._path, self._setup = path, setup
+        self._options = dict(option.split("=", 1) for option in options)
+        self._kernel_at = self._options.pop("kernel_at", None)
+        import_object(path)
+
+    def kernel(self, length: int) -> tuple[nn.Module, Callable[[], Any]] | None:
+        if self._kernel_at is None:
+            return None
+        kernel = attrgetter(self._kernel_at)(self.block(length).module)
+        takes_l = "L" in inspect.signature(kernel.forward).parameters
+        return kernel, lambda: kernel(L=length) if takes_l else kernel(length)
+
+    def block(self, length: int) -> Adapter:
+        texts = {key: text.replace("{length}", str(length)) for key, text in self._options.items()}
+        options = {key: parse_yaml(text, key) for key, text in texts.items()}
+        return Adapter(import_object(self._path)(self._setup.width, **options))
+
+    def model(self, length: int) -> nn.Module:
+        return _OutsideModel([self.block(length) for _ in range(self._setup.layers)], self._setup.width)
+
+    def activations(self, setup: Setup, length: int) -> Tensor:
+        return torch.randn(setup.batch, length, setup.width, device=setup.device)
+
+
+Contender = OwnContender | OutsideContender
+
+
+class _OutsideModel(nn.Module):
+    def __init__(self, blocks: list[Adapter], width: int) -> None:
+        super().__init__()
+        self.encoder, self.head = nn.Linear(1, width), nn.Linear(width, _CLASSES)
+        self.blocks = nn.ModuleList(blocks)
+        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in blocks)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        hidden = self.encoder(inputs)
+        for block, norm in zip(self.blocks, self.norms, strict=True):
+            hidden = norm((hidden + block(hidden)).flatten(0, 1)).view(hidden.shape)
+        return self.head(hidden.mean(1))
+
+
+def parse_contender(description: str, setup: Setup) -> Contender:
+    name, *options = description.split(",")
+    is_outside = is_import_path(name) and not name.endswith((".yaml", ".yml"))
+    return (OutsideContender if is_outside else OwnContender)(name, options, setup)
+
+
+def prepare_work(contender: Contender, part: str, length: int, setup: Setup) -> Work | None:
+    """None if the contender has no such part."""
+    if part == "step":
+        return _training_step(contender.model(length).to(setup.device), length, setup)
+    if part == "kernel":
+        if (found := contender.kernel(length)) is None:
+            return None
+        return _both_passes(found[1], list(found[0].to(setup.device).parameters()))
+    block = contender.block(length).to(setup.device)
+    inputs = contender.activations(setup, length).requires_grad_()
+    return _both_passes(setup.autocast()(lambda: block(inputs)), [inputs, *block.parameters()])
+
+
+def _both_passes(forward: Callable[[], Any], leaves: list[Any]) -> Work:
+    trainable, output_grads = [leaf for leaf in leaves if leaf.requires_grad], []
+
+    def work() -> None:
+        output = forward()
+        output = output[0] if isinstance(output, tuple) else output
+        if not output_grads:
+            output_grads.append(torch.randn_like(output))
+        torch.autograd.grad(output, trainable, output_grads, allow_unused=True)
+
+    return work
+
+
+def _training_step(model: nn.Module, length: int, setup: Setup) -> Work:
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+    inputs = torch.randn(setup.batch, length, 1, device=setup.device)
+    targets = torch.randint(_CLASSES, (setup.batch,), device=setup.device)
+
+    def work() -> None:
+        with setup.autocast():
+            loss = F.cross_entropy(model(inputs), targets)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return work

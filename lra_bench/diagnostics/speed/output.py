@@ -1,0 +1,109 @@
+"""The measurements as table rows, JSON and a plot."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+import lra_bench
+from lra_bench.diagnostics import plotting
+from lra_bench.diagnostics.doctor import describe_device
+from lra_bench.diagnostics.speed.benchmark import Measurement
+from lra_bench.diagnostics.speed.contenders import Setup
+from lra_bench.ops import native
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class SpeedReport:
+    setup: Setup
+    contenders: Sequence[str]
+    repeats: int
+    matmul_rate: float
+    measurements: list[Measurement]
+
+    @property
+    def caption(self) -> str:
+        setup = self.setup
+        return (
+            f"{describe_device(torch.device(setup.device))}, {self.matmul_rate / 1e9:,.0f} GFLOP/s. Batch "
+            f"{setup.batch}, width {setup.width}, state {setup.state}, {setup.layers} layers in a step, precision "
+            f"{setup.precision}."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        machine = {
+            "device": describe_device(torch.device(self.setup.device)),
+            "fused_cpu_operations": not native.failure(),
+            "lra_bench": lra_bench.__version__,
+            "torch": str(torch.__version__),
+        }
+        return {"format_version": FORMAT_VERSION, "machine": machine, **dataclasses.asdict(self)}
+
+    def rows(self, part: str) -> list[list[str]]:
+        """A heading, then a row for each length and contender. Speed-ups are over the first contender."""
+        rows = [["Length", "Contender", "Median ms", "Range", "Peak MB", "× faster", "× floor"]]
+        found = [each for each in self.measurements if each.part == part]
+        first = {each.length: each.median_seconds for each in found if each.contender == self.contenders[0]}
+        for each in sorted(found, key=lambda each: (each.length, self.contenders.index(each.contender))):
+            rows.append([f"{each.length:,}", each.contender, *_figures(each, first.get(each.length))])
+        return rows
+
+    def figure(self) -> Figure:
+        measured = [each for each in self.measurements if not each.skipped]
+        parts = list(dict.fromkeys(each.part for each in self.measurements))
+        figure, panels = plotting.grid(2, len(parts), (max(4.0, 8 / len(parts)), 3.2), sharex=True)
+        for part, (time_panel, memory_panel) in zip(parts, panels.T, strict=True):
+            for index, name in enumerate(self.contenders):
+                points = [each for each in measured if (each.part, each.contender) == (part, name)]
+                _plot_contender(time_panel, memory_panel, points, name, index)
+            floor = {
+                each.length: each.floor_seconds
+                for each in measured
+                if each.part == part and each.floor_seconds
+            }
+            time_panel.plot(list(floor), list(floor.values()), ":", color="#555555", label="floor")
+            time_panel.set(title=part, ylabel="seconds", yscale="log", xscale="log")
+            memory_panel.set(xlabel="length", ylabel="peak MB", yscale="log")
+            lengths = sorted({each.length for each in measured})
+            memory_panel.set_xticks(lengths, [f"{length:,}" for length in lengths])
+            memory_panel.set_xticks([], minor=True)
+        is_long = max(map(len, self.contenders)) > 30
+        figure.legend(
+            handles=panels[0, 0].lines, loc="outside lower center", ncols=1 if is_long else 4, frameon=False
+        )
+        figure.suptitle(self.caption, fontsize=9)
+        return figure
+
+
+def _figures(each: Measurement, first_seconds: float | None) -> list[str]:
+    if each.median_seconds is None:
+        return ["", each.skipped or "", "", "", ""]
+    low, high, peak = each.min_seconds or 0, each.max_seconds or 0, each.peak_bytes or 0
+    return [
+        f"{1e3 * each.median_seconds:,.1f}",
+        f"{1e3 * low:,.1f}–{1e3 * high:,.1f}",
+        f"{peak / 1e6:,.1f}",
+        f"{first_seconds / each.median_seconds:.2f}" if first_seconds else "",
+        f"{each.median_seconds / each.floor_seconds:.1f}" if each.floor_seconds else "",
+    ]
+
+
+def _plot_contender(
+    time_panel: Any, memory_panel: Any, points: list[Measurement], name: str, index: int
+) -> None:
+    colour = plotting.COLOURS[index % len(plotting.COLOURS)]
+    style = {"color": colour, "marker": "os^Dv<>"[index % 7], "markersize": 4, "linewidth": 1.2}
+    rows = [
+        (each.length, each.median_seconds, each.min_seconds, each.max_seconds, each.peak_bytes)
+        for each in points
+    ]
+    lengths, medians, lows, highs, peaks = np.array(rows, dtype=float).reshape(-1, 5).T
+    time_panel.plot(lengths, medians, label=plotting.as_text(name), **style)
+    time_panel.fill_between(lengths, lows, highs, color=colour, alpha=0.2, linewidth=0)
+    memory_panel.plot(lengths, np.where(peaks > 0, peaks / 1e6, np.nan), **style)
