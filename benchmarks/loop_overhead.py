@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import torch
 
@@ -16,7 +17,7 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import parse_overrides
 from lra_bench.config.task import load_task
 from lra_bench.data import prepare
-from lra_bench.data.sampling import TrainingOrder
+from lra_bench.data.sampling import TrainingOrder, evaluation_parts
 from lra_bench.training.metrics import Scorer
 from lra_bench.training.optimizer import build_optimizer
 from lra_bench.training.run import run
@@ -45,7 +46,9 @@ def bare_seconds(config: RunConfig) -> float:
 
 
 def run_seconds(config: RunConfig) -> float:
-    with tempfile.TemporaryDirectory() as out:
+    # Evaluation is not timed, so one batch of it will do.
+    brief = mock.patch("lra_bench.training.datamodule.evaluation_parts", lambda *a: evaluation_parts(*a)[:1])
+    with brief, tempfile.TemporaryDirectory() as out:
         return run(config, Path(out)).record.cost["train_seconds"] / STEPS
 
 

@@ -3,6 +3,7 @@
 import csv
 import importlib.util
 import io
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.errors import UserError
 from lra_bench.files import write_text
 from lra_bench.training.state import TrainingState
+
+logger = logging.getLogger(__name__)
 
 Row = dict[str, float]
 Dashboard = Callable[[Row], None]
@@ -88,8 +91,18 @@ def _wandb(config: RunConfig, folder: Path, state: TrainingState) -> Iterator[Da
         raise UserError(
             f"trainer.logger=wandb cannot start: {error} Run `wandb login`, or set WANDB_MODE=offline."
         ) from error
+    run.define_metric("*", step_metric="step")
     try:
-        run.define_metric("*", step_metric="step")
-        yield run.log
+        yield _outliving_the_service()(run.log)
     finally:
-        run.finish()
+        with _outliving_the_service():
+            run.finish()
+
+
+@contextmanager
+def _outliving_the_service() -> Iterator[None]:
+    """Slurm's SIGTERM also ends W&B's service process, and the run must still save and stop."""
+    try:
+        yield
+    except Exception as error:  # W&B passes on whatever its connection raised.
+        logger.warning("Weights & Biases was not updated: %r", error)

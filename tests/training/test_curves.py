@@ -23,18 +23,32 @@ def test_tensorboard_shows_each_point_once_after_steps_were_lost(task, tmp_path)
         ]
 
 
-def test_wandb_gets_every_row_under_one_id_across_attempts(task, tmp_path, monkeypatch):
+@pytest.fixture
+def wandb(tmp_path, monkeypatch):
     for name in ("CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(tmp_path / "wandb-home"))
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    wandb = pytest.importorskip("wandb")
+    module = pytest.importorskip("wandb")
+    yield module
+    module.teardown()
+
+
+def test_a_run_outlives_its_connection_to_wandb(task, tmp_path, wandb):
+    with (
+        mock.patch.object(wandb.Run, "log", side_effect=ConnectionResetError),
+        mock.patch.object(wandb.Run, "finish", side_effect=ConnectionResetError),
+    ):
+        _, folder = completed(tiny(task, {"trainer.logger": "wandb"}), tmp_path)
+    assert "Weights & Biases was not updated" in folder.log_file.read_text()
+
+
+def test_wandb_gets_every_row_under_one_id_across_attempts(task, tmp_path, wandb):
     config, rows = tiny(task, {"trainer.logger": "wandb"}), []
     with before(wandb.Run, "log", lambda _, row: rows.append(row)):
         with before(Learner, "validation_step", lambda *_: signal.raise_signal(signal.SIGUSR1)):
             assert run(config, tmp_path).record.status == "interrupted"
         _, folder = completed(config, tmp_path)
-    wandb.teardown()
     files = list(folder.path.glob("wandb/offline-run-*/*.wandb"))
     assert len({file.name for file in files}) == 1
     assert any(b"val/accuracy" in file.read_bytes() for file in files)
