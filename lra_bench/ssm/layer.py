@@ -43,6 +43,7 @@ class SSMLayer(nn.Module):
         finally:
             self._fixed_kernels = outer
 
+    @torch.no_grad()
     def initial_state(self, batch: int) -> LayerState:
         if not isinstance(self.kernel, Kernel) or self.kernel.directions != 1 or self.taps is not None:
             raise UserError(
@@ -52,10 +53,19 @@ class SSMLayer(nn.Module):
         recurrence = self.kernel.recurrence(self.rate)
         return LayerState(recurrence, recurrence.B.new_zeros(batch, *recurrence.B.shape))
 
+    @torch.no_grad()
     def step(self, inputs: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
         """One position, (batch, d_model), to what `forward` gives there, and the state to carry on."""
         outputs, hidden = state.recurrence.step(inputs, state.hidden)
         return outputs + self.skip * inputs, state._replace(hidden=hidden)
+
+    def stream(self, inputs: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
+        """`step` through (batch, length, d_model)."""
+        outputs = []
+        for position in inputs.unbind(1):
+            output, state = self.step(position, state)
+            outputs.append(output)
+        return torch.stack(outputs, 1), state
 
     def _kernel(self, length: int) -> Tensor:
         if self._fixed_kernels is None:
