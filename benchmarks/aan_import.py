@@ -32,9 +32,7 @@ def measure(megabytes: int) -> None:
         rows = write_pairs(Path(folder), megabytes)
         command = [sys.executable, "-m", "lra_bench", "data", "prepare", "retrieval", "--from", folder]
         start = time.perf_counter()
-        child = subprocess.Popen(
-            command, env=os.environ | {"LRA_BENCH_DATA": cache}, stdout=subprocess.DEVNULL
-        )
+        child = subprocess.Popen(command, env=os.environ | {"LRA_BENCH_DATA": cache}, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
     if status:

@@ -16,9 +16,7 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
-    if item.get_closest_marker("slurm") and not (
-        os.environ.get("LRA_BENCH_TEST_SLURM") and shutil.which("sbatch")
-    ):
+    if item.get_closest_marker("slurm") and not (os.environ.get("LRA_BENCH_TEST_SLURM") and shutil.which("sbatch")):
         pytest.skip("needs a Slurm to test on: run the tests through .ci/with-slurm")
 
 
@@ -34,9 +32,7 @@ def data_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("LRA_BENCH_TEST_DATA"):
-        pytest.skip(
-            "needs real data: set LRA_BENCH_TEST_DATA to a folder with mnist, cifar10, imdb and listops"
-        )
+        pytest.skip("needs real data: set LRA_BENCH_TEST_DATA to a folder with mnist, cifar10, imdb and listops")
     return Path(os.environ["LRA_BENCH_TEST_DATA"]).resolve()
 
 

@@ -18,9 +18,7 @@ def prepare_task(
     more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="PATH")] = None,
     sources: Annotated[
         list[Path] | None,
-        typer.Option(
-            "--from", metavar="PATH...", help="Archives or folders to import, in place of a download."
-        ),
+        typer.Option("--from", metavar="PATH...", help="Archives or folders to import, in place of a download."),
     ] = None,
 ) -> None:
     """Download, generate or import a task's data, and describe it."""

@@ -34,14 +34,10 @@ def inspect(
 
 @app.command()
 def hippo(
-    signal: Annotated[
-        str, typer.Argument(help="sines, chirp, steps, walk, a .npy file or a table.")
-    ] = "sines",
+    signal: Annotated[str, typer.Argument(help="sines, chirp, steps, walk, a .npy file or a table.")] = "sines",
     sizes: Annotated[
         list[int] | None,
-        typer.Option(
-            "--n", min=1, max=512, help="A number of coefficients. Repeat it.", show_default="4 to 128"
-        ),
+        typer.Option("--n", min=1, max=512, help="A number of coefficients. Repeat it.", show_default="4 to 128"),
     ] = None,
     column: Annotated[str, typer.Option(help="The table's column of values.")] = "value",
     time: Annotated[str | None, typer.Option(help="Its column of times, if they are irregular.")] = None,
@@ -68,9 +64,7 @@ def hippo(
 def doctor(
     overrides: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[KEY=VALUE]...", help="Check this layer instead, as in model.backbone=mine:Layer."
-        ),
+        typer.Argument(metavar="[KEY=VALUE]...", help="Check this layer instead, as in model.backbone=mine:Layer."),
     ] = None,
 ) -> None:
     """Check the machine and every backend against a float64 oracle, or a layer's shapes, padding and gradients."""

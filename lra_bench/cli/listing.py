@@ -1,7 +1,6 @@
 """`list`."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -85,14 +84,14 @@ def _recipes() -> Rows:
 
 
 def _files(kind: resources.Kind) -> Rows:
+    from lra_bench.config.yaml_file import read_yaml
+
     yield ["Name", "What it is"]
     for name, path in resources.available(kind).items():
-        yield [name, _first_comment(path) or str(path)]
-
-
-def _first_comment(path: Path) -> str:
-    line = path.read_text(errors="replace").partition("\n")[0]
-    return line.removeprefix("#").strip() if line.startswith("#") else ""
+        try:
+            yield [name, str(read_yaml(path).get("description", path))]
+        except UserError as error:
+            yield [name, f"Invalid. {error}"]
 
 
 def _settings() -> Rows:

@@ -29,9 +29,7 @@ def report(
     ] = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="KEY ...", help="The settings that make a row; model and model.init by default."
-        ),
+        typer.Option(metavar="KEY ...", help="The settings that make a row; model and model.init by default."),
     ] = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="KEY=VALUE", help="Compare each row with this one, seed by seed.")
@@ -94,14 +92,10 @@ def _with_trailing_keys(arguments: list[Path], by: list[str]) -> tuple[list[Path
     from lra_bench.config.settings import KEYS
 
     def is_key(path: Path) -> bool:
-        return (
-            str(path) in KEYS or str(path).startswith(("model.", "train.", "trainer."))
-        ) and not path.exists()
+        return (str(path) in KEYS or str(path).startswith(("model.", "train.", "trainer."))) and not path.exists()
 
     first, *rest = arguments
-    return [first, *(path for path in rest if not is_key(path))], by + [
-        str(path) for path in rest if is_key(path)
-    ]
+    return [first, *(path for path in rest if not is_key(path))], by + [str(path) for path in rest if is_key(path)]
 
 
 def _plans(folder: Path) -> list[tuple[str, str, dict[str, Any]]]:

@@ -15,9 +15,7 @@ app = typer.Typer()
 
 _MODELS = ("dplr", "dplr,backend=keops", "dplr,backend=torch", "dense", "diagonal", "longconv", "transformer")
 _LENGTHS = (256, 1024, 4096, 16384, 65536)
-_MODEL_HELP = (
-    "A model with any settings (dplr,backend=keops) or an outside layer (module:Layer,key=value). Repeat it."
-)
+_MODEL_HELP = "A model with any settings (dplr,backend=keops) or an outside layer (module:Layer,key=value). Repeat it."
 
 
 @app.command()
@@ -75,18 +73,14 @@ def speed(
                 report.measurements += benchmark.measure(part, length)
     if all(each.skipped for each in report.measurements):
         reasons = {f"{each.contender}: {each.skipped}" for each in report.measurements}
-        raise UserError(
-            "\n".join(["Nothing could be measured.", *(sorted(reasons) or ["None has a kernel."])])
-        )
+        raise UserError("\n".join(["Nothing could be measured.", *(sorted(reasons) or ["None has a kernel."])]))
 
     if style == "json":
         print(json.dumps(report.to_json(), indent=2))
     else:
         for part in parts:
             print_rows(part.capitalize(), report.rows(part), right_aligned=(0, 2, 3, 4, 5, 6))
-        print(
-            f"{report.caption}\nSpeed-ups are over {contenders[0]}. The floor is the S4 block's linear layer."
-        )
+        print(f"{report.caption}\nSpeed-ups are over {contenders[0]}. The floor is the S4 block's linear layer.")
     if out:
         plotting.save(report.figure(), out / "speed.png")
         write_json(out / "speed.json", report.to_json())

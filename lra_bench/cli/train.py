@@ -71,9 +71,7 @@ def evaluate(
 def _stride(rate: float) -> int:
     if 1e-6 <= rate <= 1 and abs(round(1 / rate) * rate - 1) <= 0.011:
         return round(1 / rate)
-    raise UserError(
-        f"--rate keeps every k-th step, so it must be 1/k, such as 0.5, 0.33 or 0.25; it is {rate}."
-    )
+    raise UserError(f"--rate keeps every k-th step, so it must be 1/k, such as 0.5, 0.33 or 0.25; it is {rate}.")
 
 
 def _summary(record: "RunRecord") -> str:

@@ -64,9 +64,7 @@ def _check_model(model: ModelConfig) -> None:
     if not is_import_path(model.backbone):
         require_choice("model.backbone", model.backbone, [*catalog.STATE_SPACE_BACKBONES, *catalog.BASELINES])
     if model.taps is not None and model.backbone != "longconv":
-        raise UserError(
-            f"model.taps cuts a convolution kernel, and {model.backbone} has none. Leave it unset."
-        )
+        raise UserError(f"model.taps cuts a convolution kernel, and {model.backbone} has none. Leave it unset.")
     if model.backbone == "longconv":
         _require_layer_args(model, ())
     if model.backbone == "transformer":
@@ -83,9 +81,7 @@ def _check_state_space(model: ModelConfig) -> None:
     if model.d_model % systems:
         raise UserError(f"model.n_ssm={systems} must divide model.d_model={model.d_model}.")
     if systems < len(parts):
-        raise UserError(
-            f"model.init={model.init} mixes {len(parts)} systems, so model.n_ssm cannot be {systems}."
-        )
+        raise UserError(f"model.init={model.init} mixes {len(parts)} systems, so model.n_ssm cannot be {systems}.")
     if model.dt_min > model.dt_max:
         raise UserError(f"model.dt_min={model.dt_min} cannot exceed model.dt_max={model.dt_max}.")
     if "gaussian" in parts and (model.real_scale, model.imag_scale, model.clip_b) != (1, 1, None):

@@ -53,9 +53,7 @@ class Resolver:
         files = tuple(overrides.get(key) for key in FILE_KEYS)
         if files not in self._bases:
             self._bases[files] = self._base(*files)
-        settings = self._bases[files] | {
-            key: value for key, value in overrides.items() if key not in FILE_KEYS
-        }
+        settings = self._bases[files] | {key: value for key, value in overrides.items() if key not in FILE_KEYS}
         if settings["model.backbone"] not in STATE_SPACE_BACKBONES:
             # Dropping these lets a baseline share a sweep with state-space models, as one run for all of them.
             settings = {key: value for key, value in settings.items() if key not in STATE_SPACE_KEYS}
@@ -63,9 +61,7 @@ class Resolver:
 
     def _base(self, task_reference: str | None, model: str | None, recipe: str | None) -> Settings:
         if task_reference is None:
-            raise UserError(
-                f"Name a task with task=NAME. Choose from: {', '.join(resources.available('task'))}."
-            )
+            raise UserError(f"Name a task with task=NAME. Choose from: {', '.join(resources.available('task'))}.")
         task = self.task(task_reference)
         recipe = recipe or ("published" if task.name in load_recipe("published").tasks else "small")
         model_file = resources.find("model", model or "dplr")
@@ -116,10 +112,6 @@ def _recipe_settings(reference: str, task: Task) -> Settings:
 
 
 def _section_settings(content: Any, origin: str) -> Settings:
-    if not isinstance(content, Mapping) or any(
-        not isinstance(content.get(key, {}), Mapping) for key in FILE_KEYS
-    ):
-        raise UserError(
-            f"{origin}: write settings under model, train or trainer, as in 'model: {{d_model: 64}}'."
-        )
+    if not isinstance(content, Mapping) or any(not isinstance(content.get(key, {}), Mapping) for key in FILE_KEYS):
+        raise UserError(f"{origin}: write settings under model, train or trainer, as in 'model: {{d_model: 64}}'.")
     return checked(content, origin)

@@ -144,8 +144,6 @@ def _definition(content: dict[str, Any], path: Path) -> Definition:
 
 def _schema_of(key: str, section: Any, schemas: Mapping[str, type]) -> type:
     if not isinstance(section, dict) or not isinstance(section.get("kind"), str):
-        raise UserError(
-            f"'{key}' needs a kind, as in '{key}: {{kind: ...}}'. Choose from: {', '.join(schemas)}."
-        )
+        raise UserError(f"'{key}' needs a kind, as in '{key}: {{kind: ...}}'. Choose from: {', '.join(schemas)}.")
     require_choice(f"{key}.kind", section["kind"], schemas)
     return schemas[section["kind"]]

@@ -101,9 +101,7 @@ def check(task: Definition) -> None:
     """Refuse what the types allow and no task can be."""
     require_choice("objective", task.objective, ("classification", "regression"))
     _check_source(task.source)
-    require_choice(
-        f"input.kind of a {task.source.kind} source", task.input.kind, KINDS[task.source.kind].inputs
-    )
+    require_choice(f"input.kind of a {task.source.kind} source", task.input.kind, KINDS[task.source.kind].inputs)
     _check_input(task.input)
     _check_scoring(task)
     shares = task.splits
@@ -153,9 +151,7 @@ def _check_files(source: sources.Files) -> None:
         raise UserError("'source.path' is required.")
     for download in source.download or ():
         if not download.urls or not re.fullmatch(r"md5:[0-9a-f]{32}|sha256:[0-9a-f]{64}", download.checksum):
-            raise UserError(
-                "Each source.download needs urls, and a checksum such as 'sha256:' and 64 digits."
-            )
+            raise UserError("Each source.download needs urls, and a checksum such as 'sha256:' and 64 digits.")
 
 
 def _check_generated(source: sources.Generated) -> None:

@@ -105,9 +105,7 @@ def _decompressed(stream: IO[bytes]) -> IO[bytes]:
     head = stream.peek(8)[:8]  # type: ignore[attr-defined]
     if head.startswith(b"BZh"):  # The fourth byte is the block size.
         head = b"BZh9" + head[4:]
-    return next(
-        (opener(stream) for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), stream
-    )
+    return next((opener(stream) for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), stream)
 
 
 def _members(path: Path, file: IO[bytes], wanted: Callable[[str], Any]) -> Iterator[Member]:
@@ -151,8 +149,6 @@ def _zip_entries(stream: IO[bytes], path: Path) -> _Entries:
     with zipfile.ZipFile(stream) as archive:
         for entry in archive.infolist():
             if entry.flag_bits & 1 or entry.compress_type not in _ZIP_METHODS:
-                raise UserError(
-                    f"{path} is encrypted, or packed in a way that Python cannot read. Unpack it."
-                )
+                raise UserError(f"{path} is encrypted, or packed in a way that Python cannot read. Unpack it.")
             if not entry.is_dir():
                 yield entry.filename, lambda entry=entry: archive.open(entry)  # type: ignore[misc]

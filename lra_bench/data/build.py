@@ -136,9 +136,7 @@ def _save(path: Path, array: np.ndarray) -> None:
         np.save(file, array)
 
 
-def _fingerprint(
-    inputs_hash: str, targets: np.ndarray, sizes: dict[str, int], n_outputs: int, encoder: Encoder
-) -> str:
+def _fingerprint(inputs_hash: str, targets: np.ndarray, sizes: dict[str, int], n_outputs: int, encoder: Encoder) -> str:
     """Results are pooled by this, so its definition must never change."""
     return digest(
         {

@@ -87,9 +87,7 @@ def _import(task: Task, paths: list[Path], download: bool) -> PreparedData:
         folder = _publish(staging, _home(task))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    write_json(
-        folder.parent / _CURRENT, {"format_version": FORMAT_VERSION, "folder": folder.name, "stamp": before}
-    )
+    write_json(folder.parent / _CURRENT, {"format_version": FORMAT_VERSION, "folder": folder.name, "stamp": before})
     return PreparedData(folder)
 
 

@@ -85,9 +85,7 @@ def _continue(url: str, partial: Path) -> None:
             refuse_web_page(first, url)
         length = response.headers.get("Content-Length", "")
         bar = progress_bar(DownloadColumn(), TransferSpeedColumn())
-        job = bar.add_task(
-            partial.stem, total=start + int(length) if length.isdigit() else None, completed=start
-        )
+        job = bar.add_task(partial.stem, total=start + int(length) if length.isdigit() else None, completed=start)
         with bar, partial.open("ab" if start else "wb") as file:
             bar.advance(job, file.write(first))
             for chunk in chunks:

@@ -19,9 +19,7 @@ Item = TypeVar("Item")
 def progress_bar(*columns: ProgressColumn) -> Progress:
     console = Console(stderr=True)
     label = TextColumn("{task.description}", markup=False)
-    return Progress(
-        label, BarColumn(), *columns, console=console, transient=True, disable=not console.is_terminal
-    )
+    return Progress(label, BarColumn(), *columns, console=console, transient=True, disable=not console.is_terminal)
 
 
 def counted(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:

@@ -22,9 +22,7 @@ def assign(given: list[str], usable: np.ndarray, shares: Splits) -> dict[str, np
     rows = {split: members[usable[members]] for split, members in rows.items()}
     for split in SPLITS:
         if not len(rows[split]):
-            raise UserError(
-                f"The {usable.sum()} usable example(s) leave none for the {split} split. Supply more."
-            )
+            raise UserError(f"The {usable.sum()} usable example(s) leave none for the {split} split. Supply more.")
     return rows
 
 

@@ -8,9 +8,7 @@ import numpy as np
 from lra_bench.config.task_sources import SPLITS
 
 
-def describe(
-    lengths: np.ndarray, truncated: int, targets: np.ndarray, classes: list[str] | None
-) -> dict[str, Any]:
+def describe(lengths: np.ndarray, truncated: int, targets: np.ndarray, classes: list[str] | None) -> dict[str, Any]:
     return {
         "lengths": {"min": int(lengths.min()), "median": int(np.median(lengths)), "max": int(lengths.max())},
         "truncated": truncated,

@@ -54,11 +54,7 @@ def _overlaps(data: PreparedData) -> Iterator[str]:
         yield "Overlap between splits: none"
     for overlap in found:
         line = f"Overlap: {overlap['examples']:,} {overlap['split']} example(s) also in {overlap['with']}"
-        yield (
-            f"{line}, in either order; {overlap['documents']:,} share a document"
-            if data.info.paired
-            else line
-        )
+        yield (f"{line}, in either order; {overlap['documents']:,} share a document" if data.info.paired else line)
 
 
 def _skipped(data: PreparedData) -> Iterator[str]:

@@ -30,13 +30,9 @@ class Labels:
         if self.listed:
             return self._listed_as(label, self.listed)
         if label.casefold() in ("nan", "na", "n/a", "#n/a", "null"):
-            raise UserError(
-                f"the label '{label}' looks like a missing value. If it is a class, list 'classes'."
-            )
+            raise UserError(f"the label '{label}' looks like a missing value. If it is a class, list 'classes'.")
         if _FRACTION.fullmatch(label):
-            raise UserError(
-                f"the label {label} is a fraction. Set 'objective: regression', or list 'classes'."
-            )
+            raise UserError(f"the label {label} is a fraction. Set 'objective: regression', or list 'classes'.")
         first = self._spellings.setdefault(_loosely(label), label)
         if first != label:
             raise UserError(
@@ -61,9 +57,7 @@ class Labels:
 
     @staticmethod
     def _listed_as(label: str, listed: list[str]) -> str:
-        matches = (
-            [label] if label in listed else [name for name in listed if _loosely(name) == _loosely(label)]
-        )
+        matches = [label] if label in listed else [name for name in listed if _loosely(name) == _loosely(label)]
         if len(matches) != 1:
             raise UserError(f"the label '{label}' is not one of the classes. {suggest(label, listed)}")
         return matches[0]

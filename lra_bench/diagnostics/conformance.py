@@ -35,9 +35,7 @@ def check_gradients(config: ModelConfig) -> str:
     model, inputs = _model(config).double(), _inputs(2, _LENGTH).double().requires_grad_()
     model(inputs).square().sum().backward()
     trainable = {name: each for name, each in model.named_parameters() if each.requires_grad}
-    missing = [
-        name for name, each in trainable.items() if each.grad is None or not each.grad.isfinite().all()
-    ]
+    missing = [name for name, each in trainable.items() if each.grad is None or not each.grad.isfinite().all()]
     _require(not missing, f"no finite gradient reaches {', '.join(missing)}")
     # Fresh leaves, so that gradcheck can nudge the parameters as well as the inputs.
     leaves = [each.detach().clone().requires_grad_() for each in (inputs, *trainable.values())]

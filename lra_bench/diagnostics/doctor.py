@@ -43,9 +43,7 @@ def check_machine() -> Iterator[Finding]:
         for backend in offered.backends:
             for rule in offered.discretizations:
                 if backend != "keops" or not keops_failure(device):
-                    yield _attempt(
-                        f"{backbone}, {rule}, {backend}", partial(_kernel, backbone, rule, backend, device)
-                    )
+                    yield _attempt(f"{backbone}, {rule}, {backend}", partial(_kernel, backbone, rule, backend, device))
 
 
 def check_layer(config: ModelConfig) -> Iterator[Finding]:
@@ -77,9 +75,7 @@ def _slurm() -> Finding:
     if not shutil.which("sbatch"):
         return Finding("Slurm", "absent", "sbatch is not on the PATH")
     try:
-        answer = subprocess.run(
-            ["sinfo", "--noheader", "--format=%P"], capture_output=True, text=True, timeout=15
-        )
+        answer = subprocess.run(["sinfo", "--noheader", "--format=%P"], capture_output=True, text=True, timeout=15)
     except (OSError, subprocess.TimeoutExpired) as error:
         return Finding("Slurm", "absent", f"sinfo does not answer: {error}")
     failure = f"sinfo fails: {answer.stderr.strip().partition(chr(10))[0]}" if answer.returncode else None
@@ -90,11 +86,7 @@ def _data() -> str:
     root = cache_root()
     prepared = [name for name in resources.available("task") if cached(load_task(name))]
     nearest = next(folder for folder in (root, *root.parents) if folder.exists())
-    room = (
-        f"{shutil.disk_usage(nearest).free / 1e9:,.0f} GB free"
-        if os.access(nearest, os.W_OK)
-        else "read-only"
-    )
+    room = f"{shutil.disk_usage(nearest).free / 1e9:,.0f} GB free" if os.access(nearest, os.W_OK) else "read-only"
     return f"{root}, {room}; prepared: {', '.join(prepared) or 'none'}"
 
 
@@ -107,9 +99,7 @@ def _convolution(device: torch.device) -> str:
 
 def _kernel(backbone: str, rule: str, backend: str, device: torch.device) -> str:
     generator = torch.Generator().manual_seed(0)
-    kernel = KERNELS[backbone](
-        8, 64, 1001, discretization=rule, backend=backend, directions=2, generator=generator
-    )
+    kernel = KERNELS[backbone](8, 64, 1001, discretization=rule, backend=backend, directions=2, generator=generator)
     return _within_tolerance(worst_channel_error(kernel.to(device), 1001), "the float64 recurrence")
 
 

@@ -92,18 +92,14 @@ def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
         colour = _STAGE_COLOURS[stage]
         for (eigenvalue_panel, timescale_panel, kernel_panel), view in zip(panels, views, strict=True):
             _plot_eigenvalues(eigenvalue_panel, view, colour)
-            timescale_panel.hist(
-                view.timescales.clip(max=bins[-1]), bins, color=colour, alpha=0.55, label=stage
-            )
+            timescale_panel.hist(view.timescales.clip(max=bins[-1]), bins, color=colour, alpha=0.55, label=stage)
             _plot_kernels(kernel_panel, view, colour)
     for layer, (eigenvalue_panel, timescale_panel, kernel_panel) in enumerate(panels, 1):
         eigenvalue_panel.set_ylabel(f"Layer {layer}\nIm λ")
         timescale_panel.set(xscale="log", ylabel="modes")
         kernel_panel.set(xscale="log", yscale="log", ylabel="|K|")
     titles = "Eigenvalues of A", "Memory timescales, 1 / (Δ |Re λ|)", "Kernels: median, 10% to 90%"
-    for top, bottom, heading, unit in zip(
-        panels[0], panels[-1], titles, ("Re λ", "steps", "lag + 1"), strict=True
-    ):
+    for top, bottom, heading, unit in zip(panels[0], panels[-1], titles, ("Re λ", "steps", "lag + 1"), strict=True):
         top.set_title(heading, fontsize=11)
         bottom.set_xlabel(unit)
     panels[0, 1].legend()
@@ -113,18 +109,14 @@ def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
 
 def _plot_eigenvalues(panel: Any, view: LayerView, colour: str) -> None:
     panel.axvline(0, color=plotting.COLOURS[1], linewidth=0.8)
-    panel.scatter(
-        view.eigenvalues.real, view.eigenvalues.imag, s=4, color=colour, linewidths=0, rasterized=True
-    )
+    panel.scatter(view.eigenvalues.real, view.eigenvalues.imag, s=4, color=colour, linewidths=0, rasterized=True)
     panel.set(xscale="symlog", yscale="symlog")
     panel.locator_params(numticks=7)
 
 
 def _plot_kernels(panel: Any, view: LayerView, colour: str) -> None:
-    largest = np.finfo(np.float32).max
-    sizes = np.abs(np.nan_to_num(view.kernel, nan=largest, posinf=largest, neginf=largest)).clip(
-        _SMALLEST_TAP
-    )
+    largest = float(np.finfo(np.float32).max)
+    sizes = np.abs(np.nan_to_num(view.kernel, nan=largest, posinf=largest, neginf=largest)).clip(_SMALLEST_TAP)
     low, median, high = np.quantile(sizes, [0.1, 0.5, 0.9], axis=0)
     lags = np.arange(1, len(median) + 1)
     panel.fill_between(lags, low, high, color=colour, alpha=0.25, linewidth=0)

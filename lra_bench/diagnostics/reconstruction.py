@@ -20,16 +20,13 @@ class Reconstructions:
 
     def __init__(self, signal: Signal, sizes: Sequence[int]) -> None:
         self.sizes = sorted(set(sizes))
-        self.times = np.linspace(*signal.times[[0, -1]], np.clip(len(signal.times), 4001, _MOST_POINTS))
+        self.times = np.linspace(signal.times[0], signal.times[-1], min(max(len(signal.times), 4001), _MOST_POINTS))
         self.values = np.interp(self.times, *signal)
         memory = LegSMemory(self.sizes[-1])
         memory.update(signal.values, signal.times)
         self.curves: dict[str, dict[int, NDArray[np.float64]]] = {
             "legs": {n: memory.reconstruct(self.times, n) for n in self.sizes},
-            **{
-                name: {n: remember_window(name, n, self.values) for n in self.sizes}
-                for name in ("legt", "fout")
-            },
+            **{name: {n: remember_window(name, n, self.values) for n in self.sizes} for name in ("legt", "fout")},
         }
 
     def errors(self, measure: str) -> list[float]:

@@ -39,7 +39,7 @@ def load_signal(name: str, value_column: str = "value", time_column: str | None 
     samples = _read_array(path) if is_array else _read_table(path, value_column, time_column)
     if not 2 <= len(samples) <= MAX_SAMPLES:
         raise UserError(f"{path} must hold from 2 to {MAX_SAMPLES:,} samples.")
-    times = samples[:, 0] if samples.shape[1] == 2 else np.arange(len(samples))
+    times = samples[:, 0] if samples.shape[1] == 2 else np.arange(len(samples), dtype=np.float64)
     for is_bad, fault in (
         (~np.isfinite(samples).all(1), "is not a finite number"),
         (np.diff(times, prepend=-np.inf) <= 0, "is no later than the one before it"),

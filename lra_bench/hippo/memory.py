@@ -94,4 +94,4 @@ class LegSMemory:
         return (self._antiderivatives @ first[:-1] + self._second_antiderivatives @ second) / 2
 
     def _basis(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
-        return legendre.legvander(points, len(self._norms) - 1) * self._norms
+        return np.asarray(legendre.legvander(points, len(self._norms) - 1) * self._norms, dtype=np.float64)

@@ -1,6 +1,7 @@
 """Layers without a state space, built through the same interface as a user's own."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -31,9 +32,8 @@ class TransformerLayer(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
-        for norm, branch in zip(
-            self.norms, (lambda normed: self._attend(normed, mask), self.mlp), strict=True
-        ):
+        branches: list[Callable[[Tensor], Tensor]] = [lambda normed: self._attend(normed, mask), self.mlp]
+        for norm, branch in zip(self.norms, branches, strict=True):
             if self.prenorm:
                 inputs = inputs + self.dropout(branch(norm(inputs, mask)))
             else:
@@ -41,9 +41,7 @@ class TransformerLayer(nn.Module):
         return inputs
 
     def _attend(self, inputs: Tensor, mask: Tensor | None) -> Tensor:
-        query, key, value = (
-            self.projections(inputs).unflatten(-1, (3, self.n_heads, -1)).permute(2, 0, 3, 1, 4)
-        )
+        query, key, value = self.projections(inputs).unflatten(-1, (3, self.n_heads, -1)).permute(2, 0, 3, 1, 4)
         # Padding comes last, so a causal mask already hides it.
         visible = None if mask is None or self.is_causal else mask[:, None, None] > 0
         attended = F.scaled_dot_product_attention(query, key, value, visible, is_causal=self.is_causal)
@@ -71,12 +69,8 @@ class FreeKernel(nn.Module):
 
 
 class LongConvLayer(SSMLayer):
-    def __init__(
-        self, d_model: int, *, max_length: int, bidirectional: bool, taps: int | None = None
-    ) -> None:
-        super().__init__(
-            FreeKernel(d_model, min(max_length, taps or max_length), 1 + bidirectional), taps=taps
-        )
+    def __init__(self, d_model: int, *, max_length: int, bidirectional: bool, taps: int | None = None) -> None:
+        super().__init__(FreeKernel(d_model, min(max_length, taps or max_length), 1 + bidirectional), taps=taps)
 
 
 BASELINE_LAYERS = {"transformer": TransformerLayer, "longconv": LongConvLayer}

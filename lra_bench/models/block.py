@@ -39,9 +39,7 @@ class Block(nn.Module):
         residual = to_channels(inputs)
         dropout = tied_dropout(residual, self.dropout) if self.training and self.dropout else None
         hidden = to_channels(hidden).to(residual.dtype)
-        output = from_channels(
-            gated_residual(hidden, residual, self.linear.weight, self.linear.bias, dropout)
-        )
+        output = from_channels(gated_residual(hidden, residual, self.linear.weight, self.linear.bias, dropout))
         return output if self.prenorm else self.norm(output, mask)
 
 
@@ -62,6 +60,4 @@ class Adapter(nn.Module):
 
 def tied_dropout(channels: Tensor, probability: float) -> Tensor:
     """Two sets of multipliers, (2, width, batch, 1): one draw for each sample and channel, held over time."""
-    return F.dropout(
-        torch.ones(2, *channels.shape[:2], 1, dtype=channels.dtype, device=channels.device), probability
-    )
+    return F.dropout(torch.ones(2, *channels.shape[:2], 1, dtype=channels.dtype, device=channels.device), probability)

@@ -88,9 +88,7 @@ def check_plugins(config: ModelConfig) -> None:
 def _build_other_layer(config: ModelConfig, max_length: int) -> nn.Module:
     """Call `Layer(d_model, ...)` with the settings that its signature names, and with `layer_args`."""
     layer_class = BASELINE_LAYERS.get(config.backbone) or import_object(config.backbone)
-    offered = {
-        name: getattr(config, name) for name in ("bidirectional", "norm", "prenorm", "dropout", "taps")
-    }
+    offered = {name: getattr(config, name) for name in ("bidirectional", "norm", "prenorm", "dropout", "taps")}
     offered["max_length"] = max_length
     try:
         named = {name: offered[name] for name in offered.keys() & inspect.signature(layer_class).parameters}
@@ -101,9 +99,7 @@ def _build_other_layer(config: ModelConfig, max_length: int) -> nn.Module:
             f"{type(error).__name__}: {error}"
         ) from error
     if not isinstance(layer, nn.Module):
-        raise UserError(
-            f"model.backbone={config.backbone} must give a torch.nn.Module, not {type(layer).__name__}."
-        )
+        raise UserError(f"model.backbone={config.backbone} must give a torch.nn.Module, not {type(layer).__name__}.")
     return layer
 
 

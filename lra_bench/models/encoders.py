@@ -12,18 +12,14 @@ from lra_bench.ops.precision import without_autocast
 class TokenEncoder(nn.Embedding):
     def forward(self, tokens: Tensor) -> Tensor:
         """tokens (batch, length)"""
-        return from_channels(
-            self.weight.T.contiguous().index_select(1, tokens.flatten()).view(-1, *tokens.shape)
-        )
+        return from_channels(self.weight.T.contiguous().index_select(1, tokens.flatten()).view(-1, *tokens.shape))
 
 
 class SeriesEncoder(nn.Linear):
     def forward(self, series: Tensor) -> Tensor:
         """series (batch, length, channels). Half precision would merge neighbouring grey levels."""
         with without_autocast(series):
-            encoded = torch.addmm(
-                self.bias[:, None], self.weight, series.flatten(0, 1).T.to(self.weight.dtype)
-            )
+            encoded = torch.addmm(self.bias[:, None], self.weight, series.flatten(0, 1).T.to(self.weight.dtype))
         return from_channels(encoded.view(-1, *series.shape[:2]))
 
 

@@ -47,9 +47,7 @@ class SequenceModel(nn.Module):
         super().__init__()
         self.shape, self.pooling = shape, pooling
         self.encoder = (
-            TokenEncoder(shape.vocab_size, d_model)
-            if shape.vocab_size
-            else SeriesEncoder(shape.channels or 1, d_model)
+            TokenEncoder(shape.vocab_size, d_model) if shape.vocab_size else SeriesEncoder(shape.channels or 1, d_model)
         )
         self.blocks: Any = nn.ModuleList(blocks)
         self.final_norm = final_norm
@@ -92,9 +90,7 @@ class SequenceModel(nn.Module):
     def step(self, inputs: Tensor, state: ModelState) -> tuple[Tensor, ModelState]:
         """One token (batch,) or sample (batch, channels), to what `forward` gives for the sequence so far."""
         if self.training:
-            raise UserError(
-                "Call model.eval() before stepping: batch norm and dropout train on whole sequences."
-            )
+            raise UserError("Call model.eval() before stepping: batch norm and dropout train on whole sequences.")
         hidden, layers = self.encoder(inputs[:, None]), []
         for block, layer_state in zip(self.blocks, state.layers, strict=True):
             hidden, layer_state = block.step(hidden, layer_state)
@@ -153,9 +149,7 @@ class SequenceModel(nn.Module):
         if not 0 < rate < float("inf"):
             raise UserError(f"The sampling rate must be above zero; it is {rate}.")
         if rate != 1 and not self.kernels:
-            raise UserError(
-                "Only a state-space backbone has a step size to rescale for another sampling rate."
-            )
+            raise UserError("Only a state-space backbone has a step size to rescale for another sampling rate.")
         with _set_on_all(self._of_type(SSMLayer), "rate", rate):
             yield
 
@@ -166,9 +160,7 @@ class SequenceModel(nn.Module):
     def _mask(self, inputs: Tensor, lengths: Tensor | None) -> Tensor | None:
         if lengths is None:
             return None
-        return (torch.arange(inputs.shape[1], device=inputs.device) < lengths[:, None]).to(
-            self.encoder.weight.dtype
-        )
+        return (torch.arange(inputs.shape[1], device=inputs.device) < lengths[:, None]).to(self.encoder.weight.dtype)
 
     def _of_type(self, kind: type) -> list[Any]:
         return [module for module in self.modules() if isinstance(module, kind)]

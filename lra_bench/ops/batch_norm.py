@@ -49,7 +49,7 @@ class _BatchNorm(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
         values, weight, mask, count, mean, inverse_deviation = ctx.saved_tensors
         sums = values.new_empty(2, len(values))
-        for tile in tiles(*values.shape, TILE_SIZE, values):
+        for tile in tiles(len(values), values.shape[1], TILE_SIZE, values):
             real_grad = grad[tile] if mask is None else grad[tile] * mask
             sums[0, tile] = real_grad.sum(1)
             sums[1, tile] = (values[tile] - mean[tile, None]).mul_(real_grad).sum(1)
@@ -73,7 +73,7 @@ def _moments(values: Tensor, mask: Tensor | None, across_ranks: bool) -> tuple[T
     """The count, mean and variance of each channel's real positions."""
     moments = values.new_empty(3, len(values), dtype=torch.float64)
     count = values.new_full((), values.shape[1]) if mask is None else mask.sum()
-    for tile in tiles(*values.shape, TILE_SIZE, values):
+    for tile in tiles(len(values), values.shape[1], TILE_SIZE, values):
         real = values[tile] if mask is None else values[tile] * mask
         mean = real.sum(1) / count.clamp(min=1)
         centred = real - mean[:, None] if mask is None else real.addcmul_(mean[:, None], mask, value=-1)

@@ -102,7 +102,5 @@ class _NativeConvolution(torch.autograd.Function):
     def backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         signal, kernel, skip = ctx.saved_tensors
         signal_grad, kernel_grad = signal.new_empty(signal.shape), kernel.new_empty(kernel.shape)
-        native.call(
-            "convolve_backward", signal_grad, kernel_grad, output_grad, signal, kernel, skip, *ctx.sizes
-        )
+        native.call("convolve_backward", signal_grad, kernel_grad, output_grad, signal, kernel, skip, *ctx.sizes)
         return signal_grad, kernel_grad, kernel_grad[0, :, 0].clone()

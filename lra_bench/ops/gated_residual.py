@@ -32,15 +32,9 @@ def gated_residual(
 ) -> Tensor:
     """`gated_residual_reference`, a tile of positions at a time. Under autocast only the products are cast."""
     if hidden.shape != residual.shape or weight.shape != (2 * len(hidden), len(hidden)):
-        raise ValueError(
-            f"A layer turned (width, batch, length) {tuple(residual.shape)} into {tuple(hidden.shape)}."
-        )
+        raise ValueError(f"A layer turned (width, batch, length) {tuple(residual.shape)} into {tuple(hidden.shape)}.")
     dtype = matmul_dtype(hidden)
-    if (
-        dtype == torch.float32
-        and len(hidden) % NATIVE_WIDTH == 0
-        and native.handles(hidden, residual, weight, bias)
-    ):
+    if dtype == torch.float32 and len(hidden) % NATIVE_WIDTH == 0 and native.handles(hidden, residual, weight, bias):
         return _NativeGatedResidual.apply(hidden, residual, weight, bias, dropout)
     return _GatedResidual.apply(hidden, residual, weight, bias, dropout, dtype)
 
@@ -109,9 +103,7 @@ class _NativeGatedResidual(torch.autograd.Function):
         hidden_grad = output_grad.new_empty(shape)
         weight_grads = output_grad.new_zeros(threads, 2 * shape[0], shape[0])
         bias_grads = output_grad.new_zeros(threads, 2 * shape[0])
-        native.call(
-            "gated_residual_backward", hidden_grad, weight_grads, bias_grads, output_grad, *saved, *shape
-        )
+        native.call("gated_residual_backward", hidden_grad, weight_grads, bias_grads, output_grad, *saved, *shape)
         return hidden_grad, output_grad, weight_grads.sum(0), bias_grads.sum(0), None
 
 

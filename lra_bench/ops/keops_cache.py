@@ -37,9 +37,7 @@ def cache_identity() -> str:
     gpus = sorted({torch.cuda.get_device_capability(index) for index in range(torch.cuda.device_count())})
     flags = [os.environ.get(name) for name in ("CXXFLAGS", "CUDA_PATH", "CUDA_HOME")]
     versions = [sys.version, sys.prefix, torch.version.cuda, importlib.metadata.version("pykeops")]
-    return hashlib.sha256(
-        repr([platform.uname()[:5], toolchain, gpus, flags, versions]).encode()
-    ).hexdigest()[:16]
+    return hashlib.sha256(repr([platform.uname()[:5], toolchain, gpus, flags, versions]).encode()).hexdigest()[:16]
 
 
 @contextmanager

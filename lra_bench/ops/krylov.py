@@ -37,8 +37,7 @@ def _doublings(kernels: int, length: int) -> list[tuple[bool, int, int]]:
     coarse_rows = _table_rows(kernels, length)[1]
     fine = [(True, 1 << power, 2 << power) for power in range(fine_count)]
     return fine + [
-        (False, kernels << power, min(kernels << power + 1, coarse_rows))
-        for power in range(count - fine_count)
+        (False, kernels << power, min(kernels << power + 1, coarse_rows)) for power in range(count - fine_count)
     ]
 
 
@@ -47,9 +46,7 @@ def _table_rows(kernels: int, length: int) -> tuple[int, int]:
     return fine_rows, kernels * -(-length // fine_rows)
 
 
-def _empty_results(
-    increment: Tensor, B: Tensor, C: Tensor, length: int
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _empty_results(increment: Tensor, B: Tensor, C: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     (channels, kernels, n), (fine_rows, coarse_rows) = C.shape, _table_rows(C.shape[1], length)
     return (
         C.new_empty(channels, coarse_rows, fine_rows),
@@ -88,31 +85,23 @@ def _gradients(
         for tile in tiles(len(grad), increment_grad[0].numel(), TILE_SIZE, grad):
             power_grad = torch.zeros_like(increment_grad[tile])
             for doubling, (is_fine, known, total) in reversed(list(enumerate(_doublings(kernels, length)))):
-                table, table_grad = (
-                    (fine[tile], fine_grad[tile]) if is_fine else (coarse[tile], coarse_grad[tile])
-                )
+                table, table_grad = (fine[tile], fine_grad[tile]) if is_fine else (coarse[tile], coarse_grad[tile])
                 power, source, new_grad = (
                     powers[doubling, tile],
                     table[:, : total - known],
                     table_grad[:, known:total],
                 )
-                table_grad[:, : total - known] += torch.baddbmm(
-                    new_grad, new_grad, power if is_fine else power.mT
-                )
+                table_grad[:, : total - known] += torch.baddbmm(new_grad, new_grad, power if is_fine else power.mT)
                 power_grad.baddbmm_(*((new_grad.mT, source) if is_fine else (source.mT, new_grad)))
                 if doubling:
                     half = powers[doubling - 1, tile].mT
-                    power_grad = torch.baddbmm(power_grad, power_grad, half, beta=2).baddbmm_(
-                        half, power_grad
-                    )
+                    power_grad = torch.baddbmm(power_grad, power_grad, half, beta=2).baddbmm_(half, power_grad)
             increment_grad[tile] = power_grad
     return increment_grad, fine_grad[:, 0].clone(), coarse_grad[:, :kernels].clone()
 
 
 @_gradients.register_fake
-def _(
-    grad: Tensor, fine: Tensor, coarse: Tensor, powers: Tensor, kernels: int, length: int
-) -> tuple[Tensor, ...]:
+def _(grad: Tensor, fine: Tensor, coarse: Tensor, powers: Tensor, kernels: int, length: int) -> tuple[Tensor, ...]:
     return powers.new_empty(powers.shape[1:]), fine[:, 0].clone(), coarse[:, :kernels].clone()
 
 
@@ -122,8 +111,9 @@ def _save_tables(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor, int], output: t
     ctx.sizes = inputs[2].shape[1], inputs[3]
 
 
+def _backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
+    return (None,) * 4 if grad is None else (*_gradients(grad, *ctx.saved_tensors, *ctx.sizes), None)
+
+
 _blocks.register_fake(_empty_results)
-_blocks.register_autograd(
-    lambda ctx, grad, *_: (*_gradients(grad, *ctx.saved_tensors, *ctx.sizes), None),
-    setup_context=_save_tables,
-)
+_blocks.register_autograd(_backward, setup_context=_save_tables)

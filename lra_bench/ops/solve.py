@@ -42,6 +42,8 @@ def _save_results(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor,
     ctx.set_materialize_grads(False)
 
 
-_solve.register_autograd(
-    lambda ctx, grad, _: _gradients(grad, *ctx.saved_tensors), setup_context=_save_results
-)
+def _backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, Tensor | None]:
+    return (None, None) if grad is None else _gradients(grad, *ctx.saved_tensors)
+
+
+_solve.register_autograd(_backward, setup_context=_save_results)

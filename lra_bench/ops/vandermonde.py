@@ -64,7 +64,7 @@ def _gradients(grad: Tensor, weights: Tensor, log_poles: Tensor) -> tuple[Tensor
             _as_real(column_moment).addcmul_(_as_real(by_row), row_steps)
             coarse = coarse.conj_physical()[:, None]
             weights_grad[tile] = 2 * _sum_rows(by_row.mul_(coarse))
-            poles_grad[tile] = 2 * (_sum_rows(column_moment.mul_(coarse)) * weights[tile].conj()).sum(1)
+            poles_grad[tile] = 2 * (_sum_rows(column_moment.mul_(coarse)) * weights[tile].conj_physical()).sum(1)
     return weights_grad, poles_grad
 
 
@@ -90,7 +90,8 @@ def _block_shape(length: int) -> tuple[int, int]:
 
 def _power_tables(log_poles: Tensor, rows: int, columns: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """z^(i · columns) as (channels, rows, modes), and z̄ʲ as (channels, columns, modes)."""
-    return _powers(log_poles * columns, rows, dtype), _powers(log_poles.conj(), columns, dtype)
+    # Not `conj()`: inside a custom op, torch.compile ignores the flag that it sets.
+    return _powers(log_poles * columns, rows, dtype), _powers(log_poles.conj_physical(), columns, dtype)
 
 
 def _powers(log_poles: Tensor, count: int, dtype: torch.dtype) -> Tensor:

@@ -47,19 +47,14 @@ class Comparison:
 
     @property
     def probability_of_improvement(self) -> float | None:
-        arms = [
-            [self.sign * score for score in cell.chosen.scores.values()]
-            for cell in (self.cell, self.baseline)
-        ]
+        arms = [[self.sign * score for score in cell.chosen.scores.values()] for cell in (self.cell, self.baseline)]
         return probability_of_improvement(*arms) if all(arms) else None
 
     @property
     def differing_settings(self) -> dict[str, tuple[Value, Value]]:
         """The row's value and the baseline's."""
         ours, theirs = self.cell.chosen, self.baseline.chosen
-        return {
-            key: (ours.settings.get(key), theirs.settings.get(key)) for key in differing_keys([ours, theirs])
-        }
+        return {key: (ours.settings.get(key), theirs.settings.get(key)) for key in differing_keys([ours, theirs])}
 
 
 @dataclass

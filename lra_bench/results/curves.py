@@ -33,12 +33,7 @@ def read_bands(runs: Iterable[Run], names: Iterable[str], warn: Warn) -> dict[st
         try:
             with path.open(encoding="utf-8-sig", newline="") as file:
                 rows = list(csv.DictReader(file))
-            points = [
-                (name, float(row["step"]), float(row[name]))
-                for row in rows
-                for name in values
-                if row.get(name)
-            ]
+            points = [(name, float(row["step"]), float(row[name])) for row in rows for name in values if row.get(name)]
         except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
             warn(f"{path} is damaged, so its curve is left out: {error}")
             continue
@@ -51,9 +46,5 @@ def read_bands(runs: Iterable[Run], names: Iterable[str], warn: Warn) -> dict[st
 def _band(by_step: dict[float, list[float]]) -> Band:
     steps = sorted(by_step)
     thinned = steps[:: -math.ceil(len(steps) / _MOST_POINTS)][::-1]  # From the end, which is always kept.
-    points = [
-        (step, sum(seeds) / len(seeds), min(seeds), max(seeds))
-        for step in thinned
-        for seeds in [by_step[step]]
-    ]
+    points = [(step, sum(seeds) / len(seeds), min(seeds), max(seeds)) for step in thinned for seeds in [by_step[step]]]
     return Band(*np.array(points).T)

@@ -69,9 +69,7 @@ def _rows(report: Report, in_full: bool) -> Iterator[Fields]:
     def head(kind: str, row: Row) -> Fields:
         return {"kind": kind, **dict(zip(summary.by, row.values, strict=True))}
 
-    compared = (
-        {(each.cell.row, each.cell.column): each for each in comparisons.on_tasks} if comparisons else {}
-    )
+    compared = {(each.cell.row, each.cell.column): each for each in comparisons.on_tasks} if comparisons else {}
     for column in summary.columns:
         for cell in summary.cells_in(column):
             fields = head("measured", cell.row) | _cell_fields(cell)
@@ -149,9 +147,7 @@ def _across_tasks_fields(across: AcrossTasks, report: Report) -> Fields:
 
 def _published_rows(report: Report) -> Iterator[Fields]:
     for figures in report.published:
-        scores = {
-            column.task: score for column in report.summary.columns if (score := figures.score_in(column))
-        }
+        scores = {column.task: score for column in report.summary.columns if (score := figures.score_in(column))}
         if report.summary.lra_averages and figures.average:
             scores[_AVERAGE] = figures.average
         for task, score in scores.items():

@@ -65,11 +65,7 @@ class _TaskFigures:
             self.title += f": the best {_MOST_ROWS} of {len(cells):,} rows on {column.selected_on}"
             cells = sorted(cells, key=lambda cell: shortfall(cell.chosen, column))[:_MOST_ROWS]
         # A row looks the same on every task, as far as there are styles to go round.
-        rows = (
-            summary.rows
-            if len(summary.rows) <= len(_COLOURS) * len(_MARKERS)
-            else [cell.row for cell in cells]
-        )
+        rows = summary.rows if len(summary.rows) <= len(_COLOURS) * len(_MARKERS) else [cell.row for cell in cells]
         self.series = [
             _Series(
                 textwrap.fill(words.row_name(cell.row, summary.by), 32, max_lines=3, placeholder="…"),
@@ -114,9 +110,7 @@ class _TaskFigures:
             self._mark_chance(axes)
             axes.set_xlim(*np.clip(axes.get_xlim(), -1, 101))
         axes.set_yticks(range(len(self.series)), [series.name for series in self.series])
-        axes.set(
-            ylim=(len(self.series) - 0.4, -0.6), xlabel=f"test {self.metric}: seeds, mean and 95% interval"
-        )
+        axes.set(ylim=(len(self.series) - 0.4, -0.6), xlabel=f"test {self.metric}: seeds, mean and 95% interval")
         axes.grid(False, axis="y")
         return figure
 
@@ -142,9 +136,7 @@ class _TaskFigures:
 
     def cost(self) -> Figure | None:
         costs = {"parameters": "parameters", "train_seconds": "training time (s)"}
-        if not (
-            drawn := [series for series in self.scored if any(series.group.cost[name] for name in costs)]
-        ):
+        if not (drawn := [series for series in self.scored if any(series.group.cost[name] for name in costs)]):
             return None
         figure, panels = self._figure(2, 3.2, legend=drawn)
         panels[1].sharey(panels[0])
@@ -152,9 +144,7 @@ class _TaskFigures:
         for axes, (name, label) in zip(panels, costs.items(), strict=True):
             for series in drawn:
                 if cost := series.group.cost[name]:
-                    mean, std = (
-                        self.scale * (value or 0) for value in (series.group.test.mean, series.group.test.std)
-                    )
+                    mean, std = (self.scale * (value or 0) for value in (series.group.test.mean, series.group.test.std))
                     axes.errorbar(cost, mean, std, color=series.colour, marker=series.marker, elinewidth=1)
             axes.set_xlabel(label)
             axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
@@ -162,15 +152,11 @@ class _TaskFigures:
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: words.quantity(value)))
         return figure
 
-    def _figure(
-        self, panels: int, height: float, legend: list[_Series] | None = None
-    ) -> tuple[Figure, list[Axes]]:
+    def _figure(self, panels: int, height: float, legend: list[_Series] | None = None) -> tuple[Figure, list[Axes]]:
         figure = Figure(figsize=(_WIDTH, height + 0.2 * (len(legend or ()) // 3)))
         figure.suptitle(textwrap.fill(self.title, 90, max_lines=2, placeholder="…"), weight="bold")
         if legend:
-            handles = [
-                Line2D([], [], color=series.colour, marker=series.marker, markersize=5) for series in legend
-            ]
+            handles = [Line2D([], [], color=series.colour, marker=series.marker, markersize=5) for series in legend]
             columns = 4 if max(len(series.name) for series in legend) <= 20 else 3
             figure.legend(
                 handles,
@@ -198,9 +184,7 @@ class _TaskFigures:
 
 def _draw_band(axes: Axes, band: Band, scale: float, series: _Series) -> None:
     steps, colour = band.steps, series.colour
-    axes.plot(
-        steps, scale * band.mean, color=colour, marker=series.marker, ms=4, markevery=1 + len(steps) // 8
-    )
+    axes.plot(steps, scale * band.mean, color=colour, marker=series.marker, ms=4, markevery=1 + len(steps) // 8)
     shade, width = (axes.fill_between, 0) if len(steps) > 1 else (axes.vlines, 5)
     shade(steps, scale * band.lowest, scale * band.highest, color=colour, alpha=0.2, lw=width)
 

@@ -99,8 +99,7 @@ def _complete_columns(runs: list[Run]) -> None:
         settings_in[run.column].add(run.settings)
     scored = {run.column for run in runs if run.test is not None}
     options = {
-        column: [other for other in settings_in if column.could_be(other)]
-        for column in settings_in.keys() - scored
+        column: [other for other in settings_in if column.could_be(other)] for column in settings_in.keys() - scored
     }
     for run in runs:
         if run.column in options:

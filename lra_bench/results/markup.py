@@ -35,9 +35,7 @@ def _markdown_table(table: Table) -> Iterator[str]:
     lines = [line(heading.replace("\n", ", ") for heading in table.headings)]
     lines.append("|:--" + "|--:" * (len(table.headings) - 1) + "|")
     lines += [line(entry.text for entry in row) for row in table.rows]
-    lines += [
-        line([f"{name.text} (published)", *(entry.text for entry in row)]) for name, *row in table.published
-    ]
+    lines += [line([f"{name.text} (published)", *(entry.text for entry in row)]) for name, *row in table.published]
     yield f"### {_markdown_text(table.title)}"
     yield "\n".join(lines) if table.rows else ""
     yield "\n".join(f"- {_markdown_text(note)}" for note in table.notes)

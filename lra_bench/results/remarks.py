@@ -33,9 +33,7 @@ def on_task(cells: Sequence[Cell], by: Sequence[str]) -> Iterator[str]:
         yield "These runs have no validation score to choose by, so each setting has a row."
     if mismatches := _mismatches([cell.chosen for cell in cells]):
         yield f"Rows differ in {' and in '.join(mismatches)}."
-    devices = {
-        run.device for cell in cells for run in cell.chosen.runs if run.device and run.test is not None
-    }
+    devices = {run.device for cell in cells for run in cell.chosen.runs if run.device and run.test is not None}
     if len(devices) > 1:
         yield f"Costs come from different devices: {words.plain(', '.join(sorted(devices)))}."
 
@@ -77,17 +75,13 @@ def _on_choice(cell: Cell) -> str | None:
     rivals = words.some(list(map(describe, others)), _LISTED)
     remark = f"chose {describe(cell.chosen)} on validation, over {rivals}"
     stuck = sum(group.at_chance for group in others)
-    counts = [f"{stuck:,} at chance"] * bool(stuck) + words.setbacks(
-        run for group in others for run in group.runs
-    )
+    counts = [f"{stuck:,} at chance"] * bool(stuck) + words.setbacks(run for group in others for run in group.runs)
     return f"{remark}. Among the runs not chosen: {', '.join(counts)}" if counts else remark
 
 
 def _mismatches(groups: Sequence[Group]) -> list[str]:
     found = []
-    sizes, steps = (
-        [cost for group in groups if (cost := group.cost[name])] for name in ("parameters", "steps")
-    )
+    sizes, steps = ([cost for group in groups if (cost := group.cost[name])] for name in ("parameters", "steps"))
     if sizes and max(sizes) > _PARAMETER_TOLERANCE * min(sizes):
         found.append(f"parameters by over 10% ({words.quantity(min(sizes))} to {words.quantity(max(sizes))})")
     if len(set(steps)) > 1:

@@ -31,12 +31,7 @@ def build_report(
 ) -> Report:
     known = set(KEYS).union(*(run.config for run in runs)) - {"model.layer_args"}
     # Tasks are always the columns.
-    keys = [
-        _checked(key.strip(), known, "--by")
-        for text in by
-        for key in text.split(",")
-        if key.strip() != "task"
-    ]
+    keys = [_checked(key.strip(), known, "--by") for text in by for key in text.split(",") if key.strip() != "task"]
     keys = keys or list(_DEFAULT_BY)
     if baseline is None:
         summary, comparisons = summarize(runs, list(dict.fromkeys(keys))), None
@@ -51,9 +46,7 @@ def build_report(
         summary = summarize(runs, list(dict.fromkeys([*keys, key])))
         comparisons = compare(summary, key, value)
     backbones = {run.config["model.backbone"] for run in runs}
-    return Report(
-        runs, summary, comparisons, published_figures(published, backbones, summary.columns), warnings
-    )
+    return Report(runs, summary, comparisons, published_figures(published, backbones, summary.columns), warnings)
 
 
 def _checked(key: str, known: set[str], option: str) -> str:

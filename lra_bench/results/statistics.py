@@ -90,9 +90,7 @@ def _degrees_of_freedom(tasks: Sequence[Estimate]) -> float:
     variances = [(task.std or 0) ** 2 / task.n for task in tasks]
     if not (total := sum(variances)):
         return 1
-    return 1 / sum(
-        (variance / total) ** 2 / (task.n - 1) for variance, task in zip(variances, tasks, strict=True)
-    )
+    return 1 / sum((variance / total) ** 2 / (task.n - 1) for variance, task in zip(variances, tasks, strict=True))
 
 
 @functools.cache

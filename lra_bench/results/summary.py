@@ -105,9 +105,7 @@ class Summary:
         for column in filter(is_official_accuracy, self.columns):
             rules[column.task, column.selected_on].append(column)
         # Two versions of a task would leave it open which one the average is over.
-        usable = [
-            columns[0] for (task, _), columns in rules.items() if task in LRA_TASKS and len(columns) == 1
-        ]
+        usable = [columns[0] for (task, _), columns in rules.items() if task in LRA_TASKS and len(columns) == 1]
         averages = {}
         for row in self.rows:
             cells: dict[str, Cell] = {}
@@ -135,9 +133,7 @@ def summarize(runs: Iterable[Run], by: Sequence[str]) -> Summary:
                 cells[own_row, column] = Cell(own_row, column, [group])
         else:
             cells[row, column] = cell
-    rows = sorted(
-        {row for row, _ in cells}, key=lambda row: (list(map(_order, row.values)), str(row.unchosen))
-    )
+    rows = sorted({row for row, _ in cells}, key=lambda row: (list(map(_order, row.values)), str(row.unchosen)))
     return Summary(tuple(by), rows, sorted({column for _, column in cells}, key=_column_order), cells)
 
 
@@ -161,9 +157,7 @@ def shortfall(group: Group, column: Column) -> float:
 
 
 def _ranked(groups: list[Group], column: Column) -> list[Group]:
-    return sorted(
-        groups, key=lambda group: (shortfall(group, column), -len(group.scores), str(group.settings))
-    )
+    return sorted(groups, key=lambda group: (shortfall(group, column), -len(group.scores), str(group.settings)))
 
 
 def _order(value: Value) -> tuple[bool, float, str]:

@@ -76,9 +76,7 @@ def _overview(report: Report) -> Table:
             cell.tuned_keys for cell in summary.cells.values()
         ),
     }
-    table.notes = [legend for legend, applies in legends.items() if applies] + _sources(
-        table, report.published
-    )
+    table.notes = [legend for legend, applies in legends.items() if applies] + _sources(table, report.published)
     return table
 
 
@@ -102,9 +100,7 @@ def _task_table(summary: Summary, column: Column, published: list[Published]) ->
 
 def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column) -> Table | None:
     found = [each for each in comparisons.on_tasks if each.cell.column == column]
-    unmatched = [
-        words.row_name(cell.row, summary.by) for cell in comparisons.unmatched if cell.column == column
-    ]
+    unmatched = [words.row_name(cell.row, summary.by) for cell in comparisons.unmatched if cell.column == column]
     if not found and not unmatched:
         return None
     rows = [
@@ -144,9 +140,7 @@ def _across_tasks_table(summary: Summary, comparisons: Comparisons) -> Table:
         )
         tasks = "; ".join(words.column_name(one.cell.column, summary.columns) for one in each.comparisons)
         caution = " Too few seeds to tell." if each.has_too_few_seeds else ""
-        notes.append(
-            f"{rows[-1][0].text} against {words.row_name(each.baseline, summary.by)}, on {tasks}.{caution}"
-        )
+        notes.append(f"{rows[-1][0].text} against {words.row_name(each.baseline, summary.by)}, on {tasks}.{caution}")
     return Table(
         f"Across tasks: against {words.plain(comparisons.baseline)}, by a stratified bootstrap",
         [words.row_heading(summary.by), "tasks", "difference", "95% interval", "P(improvement)"],
@@ -181,10 +175,7 @@ def _details(group: Group, column: Column) -> list[Entry]:
         Entry(_mean(group, column), group.test.mean),
         Entry(words.interval(group.test, column.metric), group.test.low),
         Entry(_seeds(group), group.test.n),
-        *(
-            Entry(words.quantity(cost[name]), cost[name])
-            for name in ("parameters", "steps", "examples_per_second")
-        ),
+        *(Entry(words.quantity(cost[name]), cost[name]) for name in ("parameters", "steps", "examples_per_second")),
         Entry(words.quantity(cost["peak_memory_bytes"], "B"), cost["peak_memory_bytes"]),
         Entry(words.duration(cost["train_seconds"]), cost["train_seconds"]),
     ]
@@ -204,7 +195,5 @@ def _sources(table: Table, published: list[Published]) -> list[str]:
     for figures in published:
         models.setdefault(figures.source, []).append(figures.model)
     has_mark = any(entry.text.endswith(_ON_TEST) for row in table.rows + table.published for entry in row[1:])
-    sources = [
-        f"Published, not measured here: {', '.join(names)} ({source})." for source, names in models.items()
-    ]
+    sources = [f"Published, not measured here: {', '.join(names)} ({source})." for source, names in models.items()]
     return [_ON_TEST_LEGEND] * has_mark + sources

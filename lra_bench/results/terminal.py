@@ -19,9 +19,7 @@ def print_report(report: Report, console: Console) -> None:
         console.print(Text(text, style), soft_wrap=True)
 
     def say(text: str, style: str = "") -> None:
-        show(
-            textwrap.fill(text, max(console.width, 20), subsequent_indent="  ", break_on_hyphens=False), style
-        )
+        show(textwrap.fill(text, max(console.width, 20), subsequent_indent="  ", break_on_hyphens=False), style)
 
     for table in tables(report):
         say(table.title, "bold")
@@ -36,13 +34,8 @@ def print_report(report: Report, console: Console) -> None:
 def _parts(table: Table, width: int) -> Iterator[tuple[str, str]]:
     """Blocks of lines, each with its style."""
     stacks = [heading.split("\n") for heading in table.headings]
-    headings = [
-        [stack[line] if line < len(stack) else "" for stack in stacks]
-        for line in range(max(map(len, stacks)))
-    ]
-    rows, published = (
-        [[entry.text for entry in row] for row in block] for block in (table.rows, table.published)
-    )
+    headings = [[stack[line] if line < len(stack) else "" for stack in stacks] for line in range(max(map(len, stacks)))]
+    rows, published = ([[entry.text for entry in row] for row in block] for block in (table.rows, table.published))
     published = [["Published", *[""] * (len(stacks) - 1)], *published] if published else []
     widths = [max(map(cell_len, column)) for column in zip(*headings, *rows, *published, strict=True)]
     for part, columns in enumerate(_fitting(widths, width)):

@@ -31,9 +31,7 @@ def row_heading(by: Sequence[str]) -> str:
 
 def row_name(row: Row, by: Sequence[str]) -> str:
     # A baseline has no initialization.
-    values = [
-        value for key, value in zip(by, row.values, strict=True) if (key, value) != ("model.init", None)
-    ]
+    values = [value for key, value in zip(by, row.values, strict=True) if (key, value) != ("model.init", None)]
     name = " / ".join(map(setting, values)) or ABSENT
     return f"{name} ({settings(dict(row.unchosen))})" if row.unchosen else name
 
@@ -49,8 +47,7 @@ def column_lines(column: Column, columns: Sequence[Column]) -> list[str]:
         column.task: True,
         f"version {column.version}": varies("version"),
         f"data {column.fingerprint!s:.8}": varies("fingerprint"),
-        f"definition {column.digest!s:.8}": varies("digest")
-        and not (varies("version") or varies("fingerprint")),
+        f"definition {column.digest!s:.8}": varies("digest") and not (varies("version") or varies("fingerprint")),
         f"{column.metric} ({column.mode})": column.metric not in (None, "accuracy") or varies("mode"),
         "unofficial": column.official is False,
         f"selected on {column.selected_on}": column.selected_on != "val",
@@ -93,9 +90,7 @@ def quantity(value: float | None, unit: str = "") -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return ABSENT
-    value, unit = (
-        (seconds, "s") if seconds < 100 else (seconds / 60, "m") if seconds < 6000 else (seconds / 3600, "h")
-    )
+    value, unit = (seconds, "s") if seconds < 100 else (seconds / 60, "m") if seconds < 6000 else (seconds / 3600, "h")
     return f"{value:.{1 if value < 10 else 0}f}{unit}"
 
 
@@ -105,9 +100,7 @@ def counted(count: int, noun: str) -> str:
 
 def setbacks(runs: Iterable[Run]) -> list[str]:
     """For example ['2 diverged', '1 missing']."""
-    return [
-        f"{count:,} {state}" for state, count in count_states(runs).items() if count and state != "completed"
-    ]
+    return [f"{count:,} {state}" for state, count in count_states(runs).items() if count and state != "completed"]
 
 
 def some(items: Sequence[str], at_most: int, separator: str = "; ") -> str:

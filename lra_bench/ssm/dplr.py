@@ -60,9 +60,7 @@ class DPLRKernel(Kernel):
         steps = torch.arange(size, dtype=torch.float64, device=dt.device)
         nodes = torch.exp(-(1 + 2j * math.pi * steps[: size // 2 + 1]) / size)
         sums = self._resolvent_sums(numerators, dt * eigenvalues, nodes, size).unbind(1)
-        table = [
-            list(sums[first : first + columns.shape[1]]) for first in range(0, len(sums), columns.shape[1])
-        ]
+        table = [list(sums[first : first + columns.shape[1]]) for first in range(0, len(sums), columns.shape[1])]
         spectrum = _woodbury(table, ((1 + nodes) / 2).to(self.complex_dtype))
         return torch.fft.irfft(spectrum, size)[..., :length] * torch.exp(steps[:length] / size).to(self.dtype)
 
@@ -75,9 +73,7 @@ class DPLRKernel(Kernel):
             log_poles = log_poles - 1 / size
             weights = numerators * (gain / (1 - torch.exp(size * log_poles)))[:, None]
             return torch.fft.rfft(vandermonde(weights.to(self.complex_dtype), log_poles, size))
-        numerators, poles = (
-            torch.cat([half, half.conj()], -1).to(self.complex_dtype) for half in (numerators, poles)
-        )
+        numerators, poles = (torch.cat([half, half.conj()], -1).to(self.complex_dtype) for half in (numerators, poles))
         warped = (2 * (1 - nodes) / (1 + nodes)).to(self.complex_dtype)
         return cauchy(numerators, warped, poles, backend) * (2 / (1 + nodes)).to(self.complex_dtype)
 
@@ -117,7 +113,5 @@ def _woodbury(table: list[list[Tensor]], half_step: Tensor) -> Tensor:
         *table, (*last_row, corner) = table
         gain = half_step / (1 + half_step * corner)
         feedback = [gain * entry for entry in last_row]
-        table = [
-            [entry - row[-1] * loop for entry, loop in zip(row, feedback, strict=False)] for row in table
-        ]
+        table = [[entry - row[-1] * loop for entry, loop in zip(row, feedback, strict=False)] for row in table]
     return torch.stack([row[0] for row in table], 1)

@@ -68,9 +68,7 @@ def draw_system(name: str, n: int, generator: Generator | None) -> System:
         A, B, *low_rank = (torch.as_tensor(part).detach() for part in function(n, generator))
         (P,) = low_rank or [torch.zeros(n, 0)]
     except Exception as error:
-        raise UserError(
-            f"model.init={name} must {contract}. It gave {type(error).__name__}: {error}"
-        ) from error
+        raise UserError(f"model.init={name} must {contract}. It gave {type(error).__name__}: {error}") from error
     is_real = all(not part.is_complex() and part.isfinite().all() for part in (A, B, P))
     if not is_real or A.shape != (n, n) or B.shape != (n,) or P.ndim != 2 or len(P) != n:
         returned = ", ".join(f"{part.dtype} {tuple(part.shape)}" for part in (A, B, *low_rank))

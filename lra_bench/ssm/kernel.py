@@ -45,9 +45,7 @@ class Kernel(nn.Module, ABC):
     ) -> None:
         super().__init__()
         options = KernelOptions(**keywords)
-        self.discretization = (
-            discretization or catalog.STATE_SPACE_BACKBONES[self.backbone].discretizations[0]
-        )
+        self.discretization = discretization or catalog.STATE_SPACE_BACKBONES[self.backbone].discretizations[0]
         catalog.check_kernel(self.backbone, init, d_state, self.discretization, backend)
         self.d_model, self.max_length, self.directions = d_model, max_length, options.directions
         self.init, self.backend = init, backend

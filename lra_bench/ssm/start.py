@@ -47,25 +47,19 @@ class Start:
 
         names = catalog.mixture_parts(init)
         if d_model % self._n_ssm or self._n_ssm < len(names):
-            raise UserError(
-                f"n_ssm={self._n_ssm} must divide d_model={d_model} and cover each part of {init}."
-            )
+            raise UserError(f"n_ssm={self._n_ssm} must divide d_model={d_model} and cover each part of {init}.")
         is_fixed = all(
             name in catalog.INITIALIZATIONS and not catalog.INITIALIZATIONS[name].is_random for name in names
         )
         distinct = len(names) if is_fixed else self._n_ssm
-        self._systems = [
-            draw_system(names[index % len(names)], d_state, generator) for index in range(distinct)
-        ]
+        self._systems = [draw_system(names[index % len(names)], d_state, generator) for index in range(distinct)]
 
     def dense(self) -> tuple[Tensor, Tensor]:
         """A (n_ssm, N, N) and B (n_ssm, N)."""
         systems = self._systems
         if self._adjustments != (1, 1, None):
             systems = [self._modal(system).dense() for system in systems]
-        return self._stacked([system.A for system in systems]), self._stacked(
-            [system.B for system in systems]
-        )
+        return self._stacked([system.A for system in systems]), self._stacked([system.B for system in systems])
 
     def modal(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Complex: eigenvalues and B (n_ssm, N/2), P (n_ssm, rank, N/2) and C (directions, d_model, N/2)."""

@@ -18,9 +18,7 @@ def visible_gpus() -> list[str]:
         return [name for name in names if name != "-1"]
     if not shutil.which("nvidia-smi"):
         return []
-    query = subprocess.run(
-        ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"], capture_output=True, text=True
-    )
+    query = subprocess.run(["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"], capture_output=True, text=True)
     return query.stdout.split() if query.returncode == 0 else []
 
 

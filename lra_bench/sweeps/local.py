@@ -102,9 +102,7 @@ class _Pool:
         trainer = entry.config["trainer"]
         trainer["progress"] &= self.jobs == 1  # Several bars would overwrite each other.
         in_use = [gpu for worker in self.workers.values() for gpu in worker.gpus]
-        gpus = devices.least_busy(
-            self.gpus, in_use, 0 if trainer["accelerator"] == "cpu" else trainer["devices"]
-        )
+        gpus = devices.least_busy(self.gpus, in_use, 0 if trainer["accelerator"] == "cpu" else trainer["devices"])
         process = self.context.Process(target=_work, args=(self.train, self.launch, index, entry, gpus))
         with _stop_signals_held():
             process.start()

@@ -34,9 +34,7 @@ def plan_runs(points: list[Settings], profile: Profile | None = None) -> list[Pl
             if profile and (ranks := profile.resources_for(task).rank_settings(settings, config)):
                 config = resolver.resolve(settings | ranks)
             if not profile and config.trainer.nodes > 1:
-                raise UserError(
-                    "Several nodes need Slurm. Add --slurm PROFILE, or leave trainer.nodes unset."
-                )
+                raise UserError("Several nodes need Slurm. Add --slurm PROFILE, or leave trainer.nodes unset.")
         name = run_name(config, task)
         runs.setdefault(name, PlannedRun(name, config, task, settings))
     if profile:
@@ -48,9 +46,7 @@ def _warn_of_unknown_tasks(profile: Profile, in_sweep: set[str]) -> None:
     """Only a warning: one profile serves many sweeps, and may name a task file that another one uses."""
     known = sorted(in_sweep | resources.available("task").keys())
     for name in sorted(profile.tasks.keys() - set(known)):
-        print(
-            f"Warning: the profile names an unknown task, '{name}'. {suggest(name, known)}", file=sys.stderr
-        )
+        print(f"Warning: the profile names an unknown task, '{name}'. {suggest(name, known)}", file=sys.stderr)
 
 
 def describe(settings: Settings) -> str:
@@ -63,6 +59,4 @@ def blaming(settings: Settings) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(
-            f"Cannot plan the run with {describe(settings) or 'no settings'}:\n{error}"
-        ) from error
+        raise UserError(f"Cannot plan the run with {describe(settings) or 'no settings'}:\n{error}") from error

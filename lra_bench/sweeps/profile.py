@@ -16,9 +16,7 @@ from lra_bench.errors import UserError
 # sbatch options that the launcher must control, with the profile key to use where there is one.
 _MANAGED = {
     **dict.fromkeys(("array", "job-name", "output", "error", "dependency", "no-requeue", "clusters"), None),
-    **dict.fromkeys(
-        ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus", "gpus-per-task"), "gpus_per_node"
-    ),
+    **dict.fromkeys(("ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus", "gpus-per-task"), "gpus_per_node"),
     **{name: name.replace("-", "_") for name in ("nodes", "time", "gpus-per-node", "cpus-per-task")},
     "signal": "warning_seconds",
 }
@@ -102,9 +100,7 @@ def load_profile(reference: str) -> Profile:
 
 def split_directive(directive: str) -> tuple[str, str | None] | None:
     """The name and value in `--name`, `--name=value` or `--name "value"`; None if it is none of these."""
-    match = re.fullmatch(
-        r"""(?:#SBATCH\s+)?--([a-z][a-z0-9-]*)(?:(?:=| +)(["']?)(.*)\2)?""", directive.strip()
-    )
+    match = re.fullmatch(r"""(?:#SBATCH\s+)?--([a-z][a-z0-9-]*)(?:(?:=| +)(["']?)(.*)\2)?""", directive.strip())
     return (match[1], match[3]) if match else None
 
 
@@ -115,9 +111,7 @@ def _resources(inherited: dict[str, Any], changes: Any, origin: str) -> Resource
     _require_at_least(job, {"nodes": 1, "gpus_per_node": 0, "cpus_per_task": 1}, origin)
     _seconds(job.time, origin)
     if job.memory is not None and not re.fullmatch(r"\d+([KMGT]B?)?", job.memory, re.IGNORECASE):
-        raise UserError(
-            f"{origin}: memory cannot be '{job.memory}'. Write a whole number and a unit, as in 32G."
-        )
+        raise UserError(f"{origin}: memory cannot be '{job.memory}'. Write a whole number and a unit, as in 32G.")
     for name, value in vars(job).items():
         if isinstance(value, str) and not value.isprintable():
             raise UserError(f"{origin}: '{name}' must be one line of text.")
@@ -132,9 +126,7 @@ def _resources(inherited: dict[str, Any], changes: Any, origin: str) -> Resource
 def _check_directive(directive: str, origin: str) -> None:
     parts = split_directive(directive)
     if parts is None:
-        raise UserError(
-            f"{origin}: write the directive {directive!r} on one line, as --name or --name=value."
-        )
+        raise UserError(f"{origin}: write the directive {directive!r} on one line, as --name or --name=value.")
     name = "gpus" if parts[0] == "gres" and re.search(r"\bgpu\b", parts[1] or "") else parts[0]
     if name in _MANAGED:
         remedy = f"Set '{_MANAGED[name]}' instead." if _MANAGED[name] else "Remove it."

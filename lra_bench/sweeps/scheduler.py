@@ -74,9 +74,7 @@ def submit(script: Path, job_name: str, after: Collection[str] = ()) -> str:
 
 
 def is_running(job_id: str) -> bool:
-    return (
-        _call("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job_id}").strip() == "RUNNING"
-    )
+    return _call("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job_id}").strip() == "RUNNING"
 
 
 def requeue(job_id: str) -> None:
@@ -106,9 +104,7 @@ def _environment() -> dict[str, str]:
 
 def _call(*command: str) -> str:
     try:
-        process = subprocess.run(
-            command, env=_environment(), capture_output=True, text=True, timeout=_TIMEOUT_SECONDS
-        )
+        process = subprocess.run(command, env=_environment(), capture_output=True, text=True, timeout=_TIMEOUT_SECONDS)
     except FileNotFoundError as error:
         raise SlurmError(f"{command[0]} is not on the PATH; Slurm is reached from a login node.") from error
     except subprocess.TimeoutExpired as error:

@@ -47,9 +47,7 @@ class Outcome:
 
 
 class Attempt:
-    def __init__(
-        self, config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks, signals: set[int]
-    ) -> None:
+    def __init__(self, config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks, signals: set[int]) -> None:
         self.config, self.task, self.folder, self.ranks, self.signals = config, task, folder, ranks, signals
         main_metric = "accuracy" if task.objective == "classification" else "mse"
         unscored = {**dict.fromkeys([main_metric, *task.metrics, "loss"]), "examples": 0}
@@ -86,9 +84,7 @@ class Attempt:
         device = choose_device(config.trainer, ranks.local_rank)
         data = TaskData(prepared, config, state, ranks, device)
         first_step = state.step
-        logger.info(
-            "Training from step %d of %d on %d × %s.", first_step, data.total_steps, ranks.size, device.type
-        )
+        logger.info("Training from step %d of %d on %d × %s.", first_step, data.total_steps, ranks.size, device.type)
 
         log, displays = self._open_displays(stack, data)
         learner = self._learner(data, device)
@@ -133,9 +129,7 @@ class Attempt:
             model.share_norm_statistics()
         if config.trainer.compile:
             model.compile()
-        return Learner(
-            model, scorer, self.ranks, config, Schedule.of(config.train, data.total_steps), data.state
-        )
+        return Learner(model, scorer, self.ranks, config, Schedule.of(config.train, data.total_steps), data.state)
 
     def _train(self, trainer: pl.Trainer, learner: Learner, data: TaskData) -> str | None:
         """Returns how the run diverged, if it did."""
@@ -182,9 +176,7 @@ class Attempt:
 def _restore(learner: Learner, trainer: pl.Trainer, checkpoint: dict[str, Any]) -> None:
     learner.model.load_state_dict(checkpoint["model"])
     # Only the moments: the groups follow from the config, and whether they are fused from today's device.
-    learner.optimizer.load_state_dict(
-        learner.optimizer.state_dict() | {"state": checkpoint["optimizer"]["state"]}
-    )
+    learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": checkpoint["optimizer"]["state"]})
     trainer.precision_plugin.load_state_dict(checkpoint["precision"])
 
 

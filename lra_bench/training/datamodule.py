@@ -54,9 +54,7 @@ class TaskData(pl.LightningDataModule):
         parts = [
             part
             for batch in self.order.rest_of_epoch(self.state.step, self.total_steps)
-            for part in training_parts(
-                batch, self.config.trainer.accumulate, self.ranks.rank, self.ranks.size
-            )
+            for part in training_parts(batch, self.config.trainer.accumulate, self.ranks.rank, self.ranks.size)
         ]
         return self._loader(self.train_split, parts)
 

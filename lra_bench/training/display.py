@@ -27,9 +27,7 @@ def heartbeat(folder: RunFolder, state: TrainingState, total_steps: int) -> Iter
 
     def beat() -> None:
         with suppress(OSError):  # A full disk is reported by the next save.
-            folder.write_progress(
-                Progress(state.step, total_steps, time.time(), socket.gethostname(), os.getpid())
-            )
+            folder.write_progress(Progress(state.step, total_steps, time.time(), socket.gethostname(), os.getpid()))
 
     def keep_beating() -> None:
         while not ended.wait(_HEARTBEAT_SECONDS):

@@ -114,9 +114,7 @@ class _StartedElsewhere(LightningEnvironment):
 @contextmanager
 def _quiet() -> Iterator[None]:
     with warnings.catch_warnings(), ExitStack() as stack:
-        warnings.filterwarnings(
-            "ignore", module=r"pytorch_lightning|lightning_fabric|lra_bench\.training\.engine"
-        )
+        warnings.filterwarnings("ignore", module=r"pytorch_lightning|lightning_fabric|lra_bench\.training\.engine")
         for logger in map(logging.getLogger, ("pytorch_lightning", "lightning_fabric")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)

@@ -29,9 +29,7 @@ def locked(folder: RunFolder) -> Iterator[None]:
     try:
         held = filelock.FileLock(folder.lock_file).acquire(timeout=_LOCK_SECONDS)
     except filelock.Timeout:
-        raise RunIsLive(
-            f"Another process is training {folder.path}. Wait for it to end, or stop it."
-        ) from None
+        raise RunIsLive(f"Another process is training {folder.path}. Wait for it to end, or stop it.") from None
     with held:
         yield
 
@@ -73,11 +71,7 @@ def set_aside(folder: RunFolder) -> None:
     target = next(name for name in names if not name.exists())
     target.mkdir(parents=True)
     # The files that name the old data go last, so that a kill part of the way leaves the rest to be moved.
-    for path in sorted(
-        folder.path.iterdir(), key=lambda path: path in (folder.last_checkpoint, folder.record_file)
-    ):
+    for path in sorted(folder.path.iterdir(), key=lambda path: path in (folder.last_checkpoint, folder.record_file)):
         if path != folder.lock_file:
             path.rename(target / path.name)
-    print(
-        f"The task's data has changed, so the run starts afresh. The old one is in {target}.", file=sys.stderr
-    )
+    print(f"The task's data has changed, so the run starts afresh. The old one is in {target}.", file=sys.stderr)

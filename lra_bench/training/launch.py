@@ -63,9 +63,7 @@ def _meeting_point() -> tuple[str, int]:
 def local_ranks(config: TrainerConfig, work: Callable[[Ranks], object]) -> Iterator[Ranks]:
     """Become rank 0 of `config.devices`. Each other rank is a new process that calls the picklable `work`."""
     if wants_cuda(config) and config.devices > torch.cuda.device_count():
-        raise UserError(
-            f"trainer.devices={config.devices} needs as many GPUs; torch sees {torch.cuda.device_count()}."
-        )
+        raise UserError(f"trainer.devices={config.devices} needs as many GPUs; torch sees {torch.cuda.device_count()}.")
     with ExitStack() as stack:
         meeting_file = str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "ranks"))
         stack.callback(torch.set_num_threads, torch.get_num_threads())

@@ -26,9 +26,7 @@ class Scorer:
             self.metrics["accuracy"] = MulticlassAccuracy(n_outputs, average="micro")
         else:
             self.metrics["mse"] = MeanSquaredError()
-        if (
-            task.metrics and task.reference != task.name
-        ):  # A user's own metric may lie beside the task's file.
+        if task.metrics and task.reference != task.name:  # A user's own metric may lie beside the task's file.
             sys.path.extend({str(file.parent) for file in task.files} - set(sys.path))
         for name, spec in task.metrics.items():
             self.metrics[name] = self._tried(name, spec, n_outputs)

@@ -77,17 +77,13 @@ class Learner(Evaluator):
 
     def configure_optimizers(self) -> Any:
         start = self.state.step
-        rates = torch.optim.lr_scheduler.LambdaLR(
-            self.optimizer, lambda done: self.schedule.factor(start + done)
-        )
+        rates = torch.optim.lr_scheduler.LambdaLR(self.optimizer, lambda done: self.schedule.factor(start + done))
         return {"optimizer": self.optimizer, "lr_scheduler": {"scheduler": rates, "interval": "step"}}
 
     def on_train_batch_start(self, batch: LoadedPart, batch_idx: int) -> None:
         """Each part seeds the random streams afresh, so a resume has none to restore, on any rank count."""
         position = [self.state.step, batch_idx % self.config.trainer.accumulate, self.ranks.rank]
-        seed = int(
-            np.random.SeedSequence([_DROPOUT_STREAM, *position, self.config.seed]).generate_state(1)[0]
-        )
+        seed = int(np.random.SeedSequence([_DROPOUT_STREAM, *position, self.config.seed]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)

@@ -9,9 +9,7 @@ from torch import nn
 from lra_bench.config.schema import TrainConfig
 
 
-def build_optimizer(
-    groups: dict[str, list[nn.Parameter]], config: TrainConfig, fused: bool
-) -> torch.optim.AdamW:
+def build_optimizer(groups: dict[str, list[nn.Parameter]], config: TrainConfig, fused: bool) -> torch.optim.AdamW:
     """`groups` are the model's. The state-space parameters have rates of their own and never decay."""
     settings = {
         "decay": (config.lr, config.weight_decay),

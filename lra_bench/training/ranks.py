@@ -90,9 +90,7 @@ def choose_device(config: TrainerConfig, local_rank: int = 0) -> torch.device:
         return torch.device("cpu")
     visible = torch.cuda.device_count()
     if not visible:
-        raise UserError(
-            "trainer.accelerator=cuda needs a GPU, and torch sees none. Use trainer.accelerator=cpu."
-        )
+        raise UserError("trainer.accelerator=cuda needs a GPU, and torch sees none. Use trainer.accelerator=cpu.")
     # Slurm's --gpus-per-task shows each task its own GPU alone.
     device = torch.device("cuda", local_rank % visible)
     torch.cuda.set_device(device)

@@ -37,7 +37,6 @@ def read_config(path: Path, overrides: Settings | None = None) -> RunConfig:
         raise UserError(f"{file} has no format_version, so it is not the config.yaml of a run.")
     if version > FORMAT_VERSION:
         raise UserError(
-            f"{file} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade lra-bench."
+            f"{file} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade lra-bench."
         )
     return config_from_dict(flatten(content) | overrides, str(file))

@@ -43,21 +43,15 @@ class Supervisor(pl.Callback):
         self.state, self.ranks, self.config = learner.state, learner.ranks, learner.config
         self.saved_step = self.state.step
         self._saved_at = self._counted_at = time.monotonic()
-        self._train_columns = (
-            ["train/loss", "train/accuracy"] if learner.scorer.classifies else ["train/loss"]
-        )
+        self._train_columns = ["train/loss", "train/accuracy"] if learner.scorer.classifies else ["train/loss"]
         val_columns = [f"val/{name}" for name in ("loss", *learner.scorer.metrics)]
-        self._curves = CurvesFile(
-            folder.curves_file, ["step", "epoch", "lr", *self._train_columns, *val_columns]
-        )
+        self._curves = CurvesFile(folder.curves_file, ["step", "epoch", "lr", *self._train_columns, *val_columns])
         self._publish()
 
     def on_train_epoch_start(self, *_: Any) -> None:
         self._counted_at = time.monotonic()
 
-    def on_train_batch_end(
-        self, trainer: pl.Trainer, _: Any, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, _: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         if (batch_idx + 1) % self.config.trainer.accumulate:
             return
         self.state.step += 1
@@ -89,9 +83,7 @@ class Supervisor(pl.Callback):
         self._publish()
         self.dashboard({"step": state.step, **figures})
         if self.ranks.is_first:
-            logger.info(
-                "Step %d: %s", state.step, ", ".join(f"{name} {value:.6g}" for name, value in figures.items())
-            )
+            logger.info("Step %d: %s", state.step, ", ".join(f"{name} {value:.6g}" for name, value in figures.items()))
         if not is_finite:
             raise Diverged(f"The validation loss or the weights were not finite at step {state.step}.")
         self._save(trainer)
@@ -146,9 +138,7 @@ class Supervisor(pl.Callback):
                 "model": self.learner.model.state_dict(),
                 "optimizer": self.learner.optimizer.state_dict(),
                 "precision": trainer.precision_plugin.state_dict(),
-                "state": {
-                    field.name: getattr(self.state, field.name) for field in dataclasses.fields(self.state)
-                },
+                "state": {field.name: getattr(self.state, field.name) for field in dataclasses.fields(self.state)},
             }
             write_checkpoint(self.folder.last_checkpoint, content)
         self.saved_step, self._saved_at = self.state.step, time.monotonic()

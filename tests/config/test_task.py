@@ -18,9 +18,7 @@ def load(tmp_path):
     return write_and_load
 
 
-@pytest.mark.parametrize(
-    "path", sorted(resources.bundled_folder("task").iterdir()), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", sorted(resources.bundled_folder("task").iterdir()), ids=lambda path: path.stem)
 def test_bundled_tasks_load_under_their_names(path):
     task = load_task(str(path))
     assert task.reference == task.name == path.stem
@@ -46,10 +44,7 @@ def test_digests_stay_as_released():
 
 def test_the_digest_ignores_paths_prose_and_defaults(load):
     plain = load(TABLE + BYTES).digest
-    assert (
-        load(TABLE.replace("reviews", "a/b") + BYTES + "description: Mine\nsplits: {seed: 42}").digest
-        == plain
-    )
+    assert load(TABLE.replace("reviews", "a/b") + BYTES + "description: Mine\nsplits: {seed: 42}").digest == plain
     edits = ["splits: {seed: 1}", "objective: regression", "select: loss", "metrics: {f: {path: a.B}}"]
     assert len({plain, *(load(TABLE + BYTES + edit).digest for edit in edits)}) == 1 + len(edits)
 

@@ -106,9 +106,7 @@ def python_2_pickle(pixels, labels):
     return b"".join(
         [
             b"\x80\x02}(U\x04datacnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85U\x01b\x87R",
-            b"(K\x01M"
-            + struct.pack("<H", len(pixels))
-            + b"M\x00\x0c\x86cnumpy\ndtype\nU\x02u1K\x00K\x01\x87R",
+            b"(K\x01M" + struct.pack("<H", len(pixels)) + b"M\x00\x0c\x86cnumpy\ndtype\nU\x02u1K\x00K\x01\x87R",
             b"(K\x03U\x01|NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb\x89",
             b"T" + struct.pack("<I", pixels.size) + pixels.tobytes() + b"tb",
             b"U\x06labels](" + b"".join(b"K" + bytes([label]) for label in labels) + b"eu.",
@@ -150,8 +148,7 @@ def aan_files(length=60, **pairs):
     } | pairs
     return {
         f"new_aan_pairs.{split}.tsv": "".join(
-            f"{row % 2}.0\tP{a}\tP{b}\t{paper(a, length)}\t{paper(b, length // 2)}\n"
-            for row, (a, b) in enumerate(rows)
+            f"{row % 2}.0\tP{a}\tP{b}\t{paper(a, length)}\t{paper(b, length // 2)}\n" for row, (a, b) in enumerate(rows)
         ).encode()
         for split, rows in pairs.items()
     }

@@ -51,9 +51,7 @@ def task(new_task, server):
     def with_mirrors(count=1, **sections):
         urls = [f"http://127.0.0.1:{server.server_port}/{mirror}/mnist.tar.gz" for mirror in range(count)]
         download = {"urls": urls, "checksum": f"sha256:{hashlib.sha256(server.content).hexdigest()}"}
-        return new_task(
-            source={"kind": "mnist", "download": [download]}, input={"kind": "pixels"}, **sections
-        )
+        return new_task(source={"kind": "mnist", "download": [download]}, input={"kind": "pixels"}, **sections)
 
     return with_mirrors
 

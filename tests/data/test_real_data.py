@@ -16,15 +16,11 @@ pytestmark = pytest.mark.usefixtures("cache")
 
 
 def assert_fits_a_batch(name, data):
-    config = resolve(
-        {"task": name, "recipe": "small", "model": "diagonal", "model.d_model": 8, "model.n_layers": 1}
-    )
+    config = resolve({"task": name, "recipe": "small", "model": "diagonal", "model.d_model": 8, "model.n_layers": 1})
     info = data.info
     shape = TaskShape(info.max_length, info.n_outputs, vocab_size=info.vocab_size, channels=info.channels)
     model = build_model(config.model, shape, seed=0)
-    inputs, lengths, targets = (
-        x if x is None else torch.from_numpy(x) for x in data.split("train").batch(range(4))
-    )
+    inputs, lengths, targets = (x if x is None else torch.from_numpy(x) for x in data.split("train").batch(range(4)))
     optimizer, losses = torch.optim.Adam(model.parameters(), 0.02), []
     for _ in range(15):
         optimizer.zero_grad()

@@ -11,9 +11,7 @@ from lra_bench.config.settings import to_config
 from lra_bench.results.record import RunFolder, RunRecord
 
 
-def write_run(
-    folder, test=0.8, settings=None, *, task="image", seed=0, val=None, status="completed", **changes
-):
+def write_run(folder, test=0.8, settings=None, *, task="image", seed=0, val=None, status="completed", **changes):
     """A run as training leaves it. `changes` are merged into the record's sections, or replace its notes."""
     config = to_config({"task": task, "seed": seed, **(settings or {})})
     metric = changes.get("selection", {}).get("metric", "accuracy")
@@ -22,8 +20,7 @@ def write_run(
         "task": {"name": task, "version": changes.pop("version", 1), "digest": changes.pop("digest", "d1")},
         "data": {"fingerprint": "f1", "official": True, "chance": 0.5 if metric == "accuracy" else None},
         "metrics": {
-            split: {metric: score, "loss": 0.5, "examples": 10_000}
-            for split, score in (("val", val), ("test", test))
+            split: {metric: score, "loss": 0.5, "examples": 10_000} for split, score in (("val", val), ("test", test))
         },
         "selection": {"split": config.train.select_on, "metric": "accuracy", "mode": "max"},
         "cost": {

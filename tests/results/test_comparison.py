@@ -15,12 +15,8 @@ def test_differences_are_paired_by_seed_and_corrected(add_seeds, add_run, rows, 
         add_run(BETTER[seed], {"model.init": "random"}, seed=seed)
     alike, baseline, better = rows(*BASELINE)
     expected = stats.ttest_rel(BETTER, LEGS)
-    assert (better["difference_low"], better["difference_high"]) == pytest.approx(
-        expected.confidence_interval()
-    )
-    assert (better["pairs"], better["p"], better["p_holm"]) == pytest.approx(
-        (5, expected.pvalue, 2 * expected.pvalue)
-    )
+    assert (better["difference_low"], better["difference_high"]) == pytest.approx(expected.confidence_interval())
+    assert (better["pairs"], better["p"], better["p_holm"]) == pytest.approx((5, expected.pvalue, 2 * expected.pvalue))
     assert (better["verdict"], alike["verdict"]) == ("better", "no clear difference")
     assert "difference" not in baseline
     assert "Seeds completed by only one: 9" in prose(*BASELINE)
@@ -47,9 +43,7 @@ def test_every_differing_setting_is_listed(add_run, rows, prose):
     row = rows("--baseline", "model=dplr")[0]
     assert row["differing_settings"] == changes
     assert row["baseline_settings"] == dict(zip(changes, ("dplr", 128, None, 1), strict=True))
-    assert "train.epochs (9 against 1), parameters by over 10% (100K to 248K)" in prose(
-        "--baseline", "model=dplr"
-    )
+    assert "train.epochs (9 against 1), parameters by over 10% (100K to 248K)" in prose("--baseline", "model=dplr")
 
 
 def test_each_backbone_meets_its_own_baseline_on_the_same_data(add_run, rows, prose):

@@ -113,17 +113,13 @@ def test_csv_labels_them_too(add_run, report):
 @pytest.mark.parametrize("width", [50, 80, 100])
 def test_the_terminal_report_fits_and_cuts_no_figure(add_seeds, report, width):
     for number in range(9):
-        add_seeds(
-            [0.6 + number / 100, 0.7 + number / 100], {"model.backbone": "diagonal"}, task=f"task{number}"
-        )
+        add_seeds([0.6 + number / 100, 0.7 + number / 100], {"model.backbone": "diagonal"}, task=f"task{number}")
     text = report(width=width).stdout
     assert max(map(len, text.splitlines())) <= width
     assert all(f"{65 + number}.00 ± 7.07 (2)" in text for number in range(9))
 
 
-@pytest.mark.parametrize(
-    ("suffix", "name"), [("txt", "table"), ("MD", "md"), ("csv", "csv"), ("json", "json")]
-)
+@pytest.mark.parametrize(("suffix", "name"), [("txt", "table"), ("MD", "md"), ("csv", "csv"), ("json", "json")])
 def test_output_goes_to_a_file_in_the_format_of_its_suffix(add_run, report, tmp_path, suffix, name):
     add_run()
     path = tmp_path / "new" / f"report.{suffix}"

@@ -18,10 +18,7 @@ def edit(run, change):
 
 
 def plan(folder, seeds, task="image"):
-    entries = [
-        Entry(f"run-{seed:03}", config_to_dict(to_config({"task": task, "seed": seed})), "f1")
-        for seed in seeds
-    ]
+    entries = [Entry(f"run-{seed:03}", config_to_dict(to_config({"task": task, "seed": seed})), "f1") for seed in seeds]
     launch = next_launch(folder, "study")
     launch.write_manifest(Manifest(entries))
     return launch

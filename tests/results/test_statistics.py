@@ -17,9 +17,7 @@ CASES = [[0.61, 0.64], [0.5, 0.9, 0.91], [-3.0, 1.0, 4.0, 1.0, 5.0, 9.0], [1e9 +
 @pytest.mark.parametrize("values", CASES)
 def test_estimates_match_scipy(values):
     found, expected = estimate(values), stats.ttest_1samp(values, 0)
-    assert (found.n, found.mean, found.std) == pytest.approx(
-        (len(values), np.mean(values), stats.tstd(values))
-    )
+    assert (found.n, found.mean, found.std) == pytest.approx((len(values), np.mean(values), stats.tstd(values)))
     assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), rel=1e-12)
     assert p_value(found) == pytest.approx(expected.pvalue, rel=1e-9, abs=0)
 
@@ -28,9 +26,7 @@ def test_estimates_match_scipy(values):
 def test_intervals_match_scipy_for_any_number_of_seeds(n):
     values = np.random.default_rng(n).normal(size=n)
     found = estimate(values)
-    assert (found.low, found.high) == pytest.approx(
-        stats.ttest_1samp(values, 0).confidence_interval(), rel=1e-9
-    )
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval(), rel=1e-9)
 
 
 def test_too_few_values_give_no_interval():
@@ -50,9 +46,7 @@ def test_holm_on_a_case_worked_by_hand():
 def test_probability_of_improvement_is_the_mann_whitney_statistic(seed):
     random = np.random.default_rng(seed)
     ours, theirs = random.integers(5, size=7), random.integers(5, size=4)
-    assert probability_of_improvement(ours, theirs) == pytest.approx(
-        stats.mannwhitneyu(ours, theirs).statistic / 28
-    )
+    assert probability_of_improvement(ours, theirs) == pytest.approx(stats.mannwhitneyu(ours, theirs).statistic / 28)
 
 
 def test_with_many_seeds_the_bootstrap_is_seeded_and_agrees_with_scipy():

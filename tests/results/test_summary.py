@@ -121,9 +121,7 @@ def test_the_lra_average_needs_all_six_official_tasks(add_run, rows, prose):
     add_run(0.9, task="pathx", status="diverged")
     assert "LRA average" not in prose()
     add_run(0.8, task="pathx", seed=1)
-    assert [(row["mean"], row["selected_on"]) for row in rows(kind="average")] == [
-        (pytest.approx(0.75), "test")
-    ]
+    assert [(row["mean"], row["selected_on"]) for row in rows(kind="average")] == [(pytest.approx(0.75), "test")]
     assert "75.00†" in prose()
 
 

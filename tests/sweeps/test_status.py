@@ -123,9 +123,7 @@ def test_slurm_says_what_is_live_and_accounting_how_the_rest_ended(folder, stub,
     folder.train("a")
     monkeypatch.setenv("SQUEUE_PARTITION", "elsewhere")
     queue = "study|7_0|RUNNING|None\nstudy|7_1|PENDING|Priority\nstudy|7_2|A_NEW_STATE|None"
-    history = (
-        "study|7_3|OUT_OF_MEMORY\nstudy|7_4|NODE_FAIL\nstudy|7_[5-6%2]|CANCELLED by 0\nstudy|7_7|RUNNING"
-    )
+    history = "study|7_3|OUT_OF_MEMORY\nstudy|7_4|NODE_FAIL\nstudy|7_[5-6%2]|CANCELLED by 0\nstudy|7_7|RUNNING"
     stub("squeue", f'[ "$SQUEUE_PARTITION" ] || echo "{queue}"')
     stub("sacct", f'echo "{history}"')
     expected = ["running", "queued", "queued", "failed", "lost", "interrupted", "interrupted", "lost"]

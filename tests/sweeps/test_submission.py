@@ -18,17 +18,13 @@ def directives(script):
     return [line.removeprefix("#SBATCH ") for line in script.splitlines() if line.startswith("#SBATCH")]
 
 
-@pytest.mark.parametrize(
-    ("name", "nodes", "gpus"), [("single-gpu", 1, 1), ("multi-gpu", 1, 4), ("multi-node", 2, 4)]
-)
+@pytest.mark.parametrize(("name", "nodes", "gpus"), [("single-gpu", 1, 1), ("multi-gpu", 1, 4), ("multi-node", 2, 4)])
 def test_a_profile_gives_the_job_and_the_run_the_same_ranks(tmp_path, name, nodes, gpus):
     profile = load_profile(name)
     [run] = plan_runs([{"task": "delay"}], profile)
     script, report = lay_out("s", [run], tmp_path, profile, 1001).scripts.values()
     assert (run.config.trainer.nodes, run.config.trainer.devices) == (nodes, gpus)
-    assert {f"--nodes={nodes}", f"--ntasks-per-node={gpus}", f"--gpus-per-node={gpus}"} <= {
-        *directives(script)
-    }
+    assert {f"--nodes={nodes}", f"--ntasks-per-node={gpus}", f"--gpus-per-node={gpus}"} <= {*directives(script)}
     assert "gpu" not in " ".join(line for line in directives(report) if not line.startswith("--output"))
     assert run.name == plan_runs([{"task": "delay"}])[0].name
 
@@ -71,9 +67,7 @@ def test_arrays_cover_every_run_once_within_the_size_and_the_cap(tmp_path, profi
     assert sum(batch.throttle for batch in batches if batch.after is None) == min(cap, len(runs))
     followed = [batch.after for batch in batches if batch.after is not None]
     assert len(followed) == len(set(followed))
-    assert all(
-        batch.throttle == batches[batch.after].throttle for batch in batches if batch.after is not None
-    )
+    assert all(batch.throttle == batches[batch.after].throttle for batch in batches if batch.after is not None)
 
 
 def test_the_shell_takes_awkward_paths_as_text(tmp_path, monkeypatch, profile, seeds, stub):
@@ -98,9 +92,7 @@ def test_a_folder_that_slurm_cannot_name_is_refused(tmp_path, profile, seeds, na
 
 @pytest.mark.parametrize("written", ["--constraint=a|b", '--constraint="a|b"', "#SBATCH --constraint 'a|b'"])
 def test_a_directive_may_be_written_as_in_a_script(tmp_path, profile, seeds, written):
-    script, _ = lay_out(
-        "s", seeds(1), tmp_path, profile(directives=[written, "--exclusive"]), 9
-    ).scripts.values()
+    script, _ = lay_out("s", seeds(1), tmp_path, profile(directives=[written, "--exclusive"]), 9).scripts.values()
     assert directives(script)[-2:] == ['--constraint="a|b"', "--exclusive"]
 
 
@@ -133,9 +125,7 @@ def test_every_bundled_profile_describes_itself():
 
 
 def test_a_refused_array_is_missing_and_an_accepted_one_stays_live(tmp_path, profile, seeds, stub):
-    stub(
-        "sbatch", '[[ $2 == *-0 ]] && echo "41;cluster" || { echo QOSMaxSubmitJobPerUserLimit >&2; exit 1; }'
-    )
+    stub("sbatch", '[[ $2 == *-0 ]] && echo "41;cluster" || { echo QOSMaxSubmitJobPerUserLimit >&2; exit 1; }')
     stub("squeue", 'echo "$(grep -o "lra-[^ ]*-0" "${0%/*}/sbatch.calls" | head -1)|41_[0-1]|PENDING|None"')
     with pytest.raises(UserError, match=r"(?s)QOSMaxSubmitJobPerUserLimit.*array-1\.sbatch"):
         submit_sweep("s", seeds(3), tmp_path / "out", {"delay": "today"}, profile(), array_size=2)

@@ -30,9 +30,7 @@ def bundled(name):
 
 def test_a_grid_is_the_product_of_its_axes_over_the_base(points):
     found = points("base: {task: delay, seed: 7}\ngrid: {model: [dplr, dense], seed: [0, 1]}")
-    assert found == [
-        {"task": "delay", "model": model, "seed": seed} for model in ("dplr", "dense") for seed in (0, 1)
-    ]
+    assert found == [{"task": "delay", "model": model, "seed": seed} for model in ("dplr", "dense") for seed in (0, 1)]
 
 
 @pytest.mark.parametrize(
@@ -56,9 +54,7 @@ def test_zipped_keys_move_together_and_groups_multiply(points):
 
 def test_an_included_entry_takes_the_axes_that_it_does_not_set(points):
     found = points(INCLUDING + "exclude: [{model: dense}]")
-    assert columns(found, "model", "model.init", "seed")[4:] == [
-        ("dense", "gaussian", seed) for seed in (0, 1)
-    ]
+    assert columns(found, "model", "model.init", "seed")[4:] == [("dense", "gaussian", seed) for seed in (0, 1)]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -120,9 +116,7 @@ def test_draws_follow_their_distributions(points):
     assert Counter(norms) == pytest.approx({"batch": 450, "layer": 450}, abs=45)
 
 
-HUGE = {
-    key: list(range(1, 101)) for key in ("seed", "train.epochs", "model.taps", "model.d_model", "train.lr")
-}
+HUGE = {key: list(range(1, 101)) for key in ("seed", "train.epochs", "model.taps", "model.d_model", "train.lr")}
 
 
 @pytest.mark.parametrize(
@@ -168,9 +162,7 @@ def test_one_impossible_run_refuses_the_sweep_and_is_named(points):
 
 
 def test_points_with_one_name_are_one_run(points):
-    runs = plan_runs(
-        points("base: {task: delay}\ngrid: {model: [transformer, dplr], model.init: [legs, fout]}")
-    )
+    runs = plan_runs(points("base: {task: delay}\ngrid: {model: [transformer, dplr], model.init: [legs, fout]}"))
     assert [run.config.model.backbone for run in runs] == ["transformer", "dplr", "dplr"]
 
 

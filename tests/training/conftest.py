@@ -20,6 +20,4 @@ def finished(task, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def ranks_meet_on_loopback(monkeypatch):
-    monkeypatch.setenv(
-        "GLOO_SOCKET_IFNAME", next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    )
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", next(name for _, name in socket.if_nameindex() if name.startswith("lo")))

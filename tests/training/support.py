@@ -55,9 +55,7 @@ def write_task(folder, regression=False, paired=False, test_label_seed=None, **s
         source |= {"input": ["x", "x"], "lengths": ["n", "n"]}
     objective = "regression" if regression else "classification"
     path = folder / "tiny.yaml"
-    path.write_text(
-        yaml.safe_dump({"source": source, "input": {"kind": "series"}, "objective": objective, **sections})
-    )
+    path.write_text(yaml.safe_dump({"source": source, "input": {"kind": "series"}, "objective": objective, **sections}))
     prepare(load_task(str(path)))
     return path
 

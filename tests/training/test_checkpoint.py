@@ -14,9 +14,7 @@ from tests.training.support import folder_of, tiny
 
 def test_checkpoints_load_with_torch_alone(finished):
     _, folder = finished
-    script = (
-        "import sys, torch; print([torch.load(p, weights_only=True)['format_version'] for p in sys.argv[1:]])"
-    )
+    script = "import sys, torch; print([torch.load(p, weights_only=True)['format_version'] for p in sys.argv[1:]])"
     command = [sys.executable, "-c", script, folder.last_checkpoint, folder.best_checkpoint]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[1, 1]\n"
 

@@ -18,9 +18,7 @@ def test_tensorboard_shows_each_point_once_after_steps_were_lost(task, tmp_path)
     board = events.EventAccumulator(str(folder.path / "tensorboard")).Reload()
     for name in ("lr", "train/loss", "val/accuracy"):
         shown = [(event.step, event.tensor_proto.float_val[0]) for event in board.Tensors(name)]
-        assert shown == [
-            (int(row["step"]), pytest.approx(float(row[name]))) for row in curves(folder) if row[name]
-        ]
+        assert shown == [(int(row["step"]), pytest.approx(float(row[name]))) for row in curves(folder) if row[name]]
 
 
 @pytest.fixture

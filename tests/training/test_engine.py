@@ -34,9 +34,7 @@ def test_every_backbone_trains_and_resumes_in_every_precision(task, tmp_path, mo
 
     with before(Learner, "on_train_start", watch), mock.patch("torch.fft.rfft", wraps=torch.fft.rfft) as rfft:
         record, folder = completed(config, tmp_path)
-    assert heads == {
-        (accelerator, {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}[precision])
-    }
+    assert heads == {(accelerator, {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}[precision])}
     assert {call.args[0].dtype for call in rfft.call_args_list} == {torch.float32}
     assert record.metrics["test"]["loss"] == pytest.approx(expected.metrics["test"]["loss"], abs=0.1)
     assert evaluate(load_run(folder.path), "test") == pytest.approx(record.metrics["test"], rel=1e-3)
@@ -112,9 +110,7 @@ def test_a_step_reads_nothing_back_unless_it_logs(task, tmp_path):
     settings = {"train.max_steps": 4, "trainer.log_every": 50, "train.clip_norm": 1.0}
     assert reads_between_log_lines(tiny(task, settings), tmp_path / "one") == 0
     assert reads_between_log_lines(tiny(task, settings | {"trainer.log_every": 1}), tmp_path / "logging") == 3
-    assert as_srun_tasks(
-        2, reads_between_log_lines, tiny(task, settings | {"trainer.devices": 2}), tmp_path
-    ) == [0, 0]
+    assert as_srun_tasks(2, reads_between_log_lines, tiny(task, settings | {"trainer.devices": 2}), tmp_path) == [0, 0]
 
 
 @pytest.mark.gpu

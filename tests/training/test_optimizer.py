@@ -72,9 +72,7 @@ def test_state_space_parameters_keep_their_own_rates_through_warm_up_and_resume(
         assert run(config, tmp_path).record.status == "interrupted"
         _, folder = completed(config, tmp_path)
     assert steps == list(range(8))
-    assert [float(row["lr"]) for row in curves(folder)] == pytest.approx(
-        [0.02 * factor for factor in factors]
-    )
+    assert [float(row["lr"]) for row in curves(folder)] == pytest.approx([0.02 * factor for factor in factors])
 
 
 def test_gradients_are_clipped_to_the_given_norm(task, tmp_path):

@@ -43,9 +43,7 @@ def interrupted_on_last_rank(config, out, hook, step):
 
 
 def failing_on_last_rank(config, out):
-    with before(
-        Learner, "training_step", lambda learner, _: 1 / (learner.ranks.size - 1 - learner.ranks.rank)
-    ):
+    with before(Learner, "training_step", lambda learner, _: 1 / (learner.ranks.size - 1 - learner.ranks.rank)):
         return run(config, out)
 
 
@@ -65,9 +63,7 @@ def test_any_rank_count_gives_one_ranks_gradients_and_scores(task, tmp_path, set
         assert [float(row[column]) for row in rows] == pytest.approx(
             [float(row[column]) for row in expected_rows], rel=1e-4
         )
-    assert not any(
-        each.is_complex() for each in load(folder_of(config, tmp_path).last_checkpoint)["model"].values()
-    )
+    assert not any(each.is_complex() for each in load(folder_of(config, tmp_path).last_checkpoint)["model"].values())
 
 
 def test_accumulation_gives_the_whole_batchs_gradients(task, tmp_path):
@@ -108,15 +104,11 @@ def test_a_run_resumes_on_ranks_that_it_starts_itself(task, tmp_path):
 
 def test_a_failure_on_one_rank_ends_all_and_is_the_recorded_cause(task, tmp_path):
     config = tiny(task, {"trainer.devices": 2})
-    assert {
-        outcome.record.status for outcome in as_srun_tasks(2, failing_on_last_rank, config, tmp_path)
-    } == {"failed"}
+    assert {outcome.record.status for outcome in as_srun_tasks(2, failing_on_last_rank, config, tmp_path)} == {"failed"}
     assert folder_of(config, tmp_path).read_record().error == "ZeroDivisionError: division by zero"
 
 
-@pytest.mark.parametrize(
-    "shell", [{}, {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1", "SLURM_PROCID": "0"}]
-)
+@pytest.mark.parametrize("shell", [{}, {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1", "SLURM_PROCID": "0"}])
 def test_an_interactive_allocation_trains_alone(task, finished, tmp_path, monkeypatch, shell):
     for name, value in {"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "work", "SLURM_NTASKS": "4", **shell}.items():
         monkeypatch.setenv(name, value)
@@ -130,9 +122,7 @@ def test_an_interactive_allocation_trains_alone(task, finished, tmp_path, monkey
         ("1", {"trainer.nodes": 2}, "one srun task for each"),
     ],
 )
-def test_tasks_that_do_not_match_the_devices_are_refused(
-    task, tmp_path, monkeypatch, tasks, settings, message
-):
+def test_tasks_that_do_not_match_the_devices_are_refused(task, tmp_path, monkeypatch, tasks, settings, message):
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", tasks)
     with pytest.raises(UserError, match=message):
         run(tiny(task, settings), tmp_path)

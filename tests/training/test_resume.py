@@ -144,16 +144,12 @@ def killed_while_saving(step, config, out):
         (EVERY_STEP, (killed_while_saving, 6), 5),
     ],
 )
-def test_a_killed_run_resumes_from_its_last_whole_checkpoint(
-    task, finished, tmp_path, settings, killer, saved_step
-):
+def test_a_killed_run_resumes_from_its_last_whole_checkpoint(task, finished, tmp_path, settings, killer, saved_step):
     config = tiny(task, settings)
     folder = folder_of(config, tmp_path)
     assert exit_code_in_new_process(*killer, config, tmp_path) == -signal.SIGKILL
     assert curves(folder)
-    assert (
-        load(folder.last_checkpoint)["state"]["step"] if folder.last_checkpoint.exists() else None
-    ) == saved_step
+    assert (load(folder.last_checkpoint)["state"]["step"] if folder.last_checkpoint.exists() else None) == saved_step
     assert bool(list(folder.path.glob(".last.ckpt.*"))) == (killer[0] is killed_while_saving)
     completed(config, tmp_path)
     assert_same_run(folder, finished[1])

@@ -54,9 +54,7 @@ def test_the_record_describes_the_whole_run(task, finished):
     }
     assert (record.cost["steps"], record.cost["total_steps"], folder.read_progress().step) == (8, 8, 8)
     assert record.cost["parameters"] == sum(parameter.numel() for parameter in saved.model.parameters())
-    assert record.cost["examples_per_second"] * record.cost["train_seconds"] == pytest.approx(
-        2 * SIZES["train"]
-    )
+    assert record.cost["examples_per_second"] * record.cost["train_seconds"] == pytest.approx(2 * SIZES["train"])
     assert record.cost["peak_memory_bytes"] > 10**7
     assert record.backend.keys() == {"name", "reason"}
     assert record.environment.keys() == {"lra_bench", "python", "torch", "device", "ranks", "threads"}
@@ -172,11 +170,7 @@ def test_a_run_on_other_data_is_set_aside(tmp_path, capsys, was_finished):
     outcome = run(config, out)
     (kept,) = (out / folders.SET_ASIDE).iterdir()
     assert str(kept) in capsys.readouterr().err
-    assert (
-        load(kept / "last.ckpt")["fingerprint"]
-        == old.data["fingerprint"]
-        != outcome.record.data["fingerprint"]
-    )
+    assert load(kept / "last.ckpt")["fingerprint"] == old.data["fingerprint"] != outcome.record.data["fingerprint"]
     assert outcome.progressed
     assert "Training from step 0" in folder.log_file.read_text()
     with pytest.raises(UserError, match="trained on other data"):
@@ -201,9 +195,7 @@ def test_a_failure_is_recorded_and_never_hides_the_next_attempt(task, finished, 
     assert "Traceback" in folder.log_file.read_text()
 
     seen = []
-    with before(
-        Learner, "training_step", lambda *_: seen.append((folder.read_record(), folder.read_progress().pid))
-    ):
+    with before(Learner, "training_step", lambda *_: seen.append((folder.read_record(), folder.read_progress().pid))):
         completed(tiny(task), tmp_path)
     assert seen == [(None, os.getpid())] * 4
     assert_same_run(folder, finished[1])
@@ -243,9 +235,7 @@ def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(task, tmp_path, hook
 def test_regression_learns_and_reports_the_metrics_that_the_task_names(tmp_path):
     metrics = {"r2": {"path": "torchmetrics.R2Score"}, "mae": {"path": "torchmetrics.MeanAbsoluteError"}}
     task = write_task(tmp_path, regression=True, metrics=metrics, select="r2", select_mode="max")
-    record, folder = completed(
-        tiny(task, {"train.epochs": 12, "model.dropout": 0, "model.norm": "layer"}), tmp_path
-    )
+    record, folder = completed(tiny(task, {"train.epochs": 12, "model.dropout": 0, "model.norm": "layer"}), tmp_path)
     outputs, targets = outputs_one_by_one(load_run(folder.path), "test")
     mse = (outputs - targets).square().mean().item()
     expected = {"mse": mse, "r2": 1 - mse / targets.var(correction=0).item(), "loss": mse, "examples": 101}
@@ -268,9 +258,7 @@ def test_a_tiny_model_with_dropout_learns_to_remember(tmp_path, model):
         "model.d_state": 16,
         "model.dropout": 0.1,
     }
-    config = resolve(
-        {"task": str(task), **settings, "model.dt_min": 0.02, "model.backend": "torch", "train.lr": 0.03}
-    )
+    config = resolve({"task": str(task), **settings, "model.dt_min": 0.02, "model.backend": "torch", "train.lr": 0.03})
     assert completed(config, tmp_path)[0].metrics["test"]["accuracy"] > 0.9
 
 

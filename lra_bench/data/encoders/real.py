@@ -28,9 +28,7 @@ class _RealEncoder(Encoder):
         for key in ("mean", "std"):
             values = [float(value) for value in as_list(getattr(spec, key))]
             if len(values) not in (1, channels):
-                raise UserError(
-                    f"the input has {channels} channel(s), and input.{key} has {len(values)} values."
-                )
+                raise UserError(f"the input has {channels} channel(s), and input.{key} has {len(values)} values.")
             setattr(self, key, values * (channels // len(values)))
 
     def encode(self, clipped: bytes) -> np.ndarray:
@@ -46,9 +44,7 @@ class SeriesEncoder(_RealEncoder):
     def clip(self, value: Any) -> tuple[bytes, bool]:
         values = _numbers(value)
         if values.ndim not in (1, 2):
-            raise UserError(
-                f"a series must be (length) or (length, channels), and this one is {values.shape}."
-            )
+            raise UserError(f"a series must be (length) or (length, channels), and this one is {values.shape}.")
         values, truncated = cut(values, self._spec.max_length)
         channels = values[0].size
         if self.channels is None:
@@ -86,9 +82,7 @@ class PixelEncoder(_RealEncoder):
     def _adopt(self, shape: tuple[int, ...]) -> None:
         length = shape[0] * shape[1]
         if not 0 < length <= MAX_LENGTH:
-            raise UserError(
-                f"the image has {length:,} pixels; the limit is {MAX_LENGTH:,}. Set input.resize."
-            )
+            raise UserError(f"the image has {length:,} pixels; the limit is {MAX_LENGTH:,}. Set input.resize.")
         self._shape = shape
         self._set_channels(shape[2], self._spec)
         if self._spec.order == "bit-reversal":
@@ -99,13 +93,9 @@ class PixelEncoder(_RealEncoder):
         if not (isinstance(value, np.ndarray) and value.dtype == np.uint8):
             value = _numbers(value)
             if (value != value.clip(0, 255).round()).any():
-                raise UserError(
-                    "pixels must be whole numbers from 0 to 255. Use input.kind: series for others."
-                )
+                raise UserError("pixels must be whole numbers from 0 to 255. Use input.kind: series for others.")
         if not 1 <= value.ndim <= 3 or (value.ndim == 3 and value.shape[2] > 4):
-            raise UserError(
-                f"an image must be (height, width) or (height, width, channels), not {value.shape}."
-            )
+            raise UserError(f"an image must be (height, width) or (height, width, channels), not {value.shape}.")
         return np.atleast_2d(value.astype(np.uint8, copy=False))
 
     def _converted(self, image: Image.Image | np.ndarray) -> np.ndarray:
@@ -116,9 +106,7 @@ class PixelEncoder(_RealEncoder):
                 return np.atleast_3d(image)
             image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
         if image.mode.startswith(("I", "F")):
-            raise UserError(
-                "the image has more than 8 bits a pixel. Convert it, or supply arrays as a series."
-            )
+            raise UserError("the image has more than 8 bits a pixel. Convert it, or supply arrays as a series.")
         is_gray = color == "gray" if color else image.mode in ("1", "L", "LA")
         image = image.convert("L" if is_gray else "RGB")
         if size is not None:

@@ -84,9 +84,7 @@ class CharacterEncoder(_VocabularyEncoder):
 class TokenEncoder(_VocabularyEncoder):
     def __init__(self, spec: schema.Tokens) -> None:
         super().__init__(spec)
-        self._tokenize: Callable[[str], Any] | None = (
-            import_object(spec.tokenizer) if spec.tokenizer else None
-        )
+        self._tokenize: Callable[[str], Any] | None = import_object(spec.tokenizer) if spec.tokenizer else None
 
     def clip(self, value: Any) -> tuple[bytes, bool]:
         tokens, truncated = cut(self._tokens(value), self._limit)
@@ -98,9 +96,7 @@ class TokenEncoder(_VocabularyEncoder):
     def _tokens(self, value: Any) -> list[str]:
         if isinstance(value, str) and self._tokenize is None:
             return value.split()
-        tokens = np.asarray(
-            list(self._tokenize(value)) if self._tokenize and isinstance(value, str) else value
-        )
+        tokens = np.asarray(list(self._tokenize(value)) if self._tokenize and isinstance(value, str) else value)
         if tokens.ndim != 1 or (tokens.size and tokens.dtype.kind not in "iuU"):
             raise UserError("tokens must be a text, or a flat list of words or whole numbers.")
         return list(map(str, tokens.tolist()))

@@ -14,9 +14,7 @@ Drawn = TypeVar("Drawn")
 _MOST_WORKERS = 8  # By default; beyond this, threads mostly wait for the interpreter.
 
 
-def seeded_batches(
-    draw: Callable[[np.random.Generator], Drawn], seed: int, workers: int | None
-) -> Iterator[Drawn]:
+def seeded_batches(draw: Callable[[np.random.Generator], Drawn], seed: int, workers: int | None) -> Iterator[Drawn]:
     """Call `draw` for ever, each time with a random stream of its own, and yield the results in order.
 
     Threads suffice, as NumPy and Pillow release the interpreter, and they need no `__main__` guard.

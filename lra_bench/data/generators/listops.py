@@ -51,8 +51,7 @@ def generate_listops(
             raise UserError(f"source.{name} must be from {least} to {greatest}; it is {value}.")
     if max_length - min_length < 2:
         raise UserError(
-            f"No length lies strictly between source.min_length={min_length} and "
-            f"source.max_length={max_length}."
+            f"No length lies strictly between source.min_length={min_length} and source.max_length={max_length}."
         )
     return itertools.islice(_distinct_rows(rules, seed, workers), count)
 

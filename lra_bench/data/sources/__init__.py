@@ -27,9 +27,7 @@ _READERS = {
     "listops-generated": "generated:read_listops",
     "pathfinder-generated": "generated:read_pathfinder",
 }
-_IDX_FILES = (
-    "train-images-idx3-ubyte, train-labels-idx1-ubyte, t10k-images-idx3-ubyte and t10k-labels-idx1-ubyte"
-)
+_IDX_FILES = "train-images-idx3-ubyte, train-labels-idx1-ubyte, t10k-images-idx3-ubyte and t10k-labels-idx1-ubyte"
 _NEEDED = {
     "idx": _IDX_FILES,
     "mnist": _IDX_FILES,
@@ -74,6 +72,5 @@ def _with_remedy(error: UserError, task: Task) -> UserError:
     if task.source.kind == "pathfinder":
         needed = needed.format_map(vars(task.source))
     return UserError(
-        f"{error}\nSupply {needed}, in archives or folders:\n"
-        f"  lra-bench data prepare {task.reference} --from PATH"
+        f"{error}\nSupply {needed}, in archives or folders:\n  lra-bench data prepare {task.reference} --from PATH"
     )

@@ -28,10 +28,7 @@ _PIXELS = 3 * 32 * 32
 
 def read(reading: Reading) -> Iterator[Example]:
     batches = read_each(reading.paths, _BINARY_MD5, lambda name: name.removesuffix(".bin"), _binary)
-    sums = {
-        name: hashlib.md5(content, usedforsecurity=False).hexdigest()
-        for name, (content, _) in batches.items()
-    }
+    sums = {name: hashlib.md5(content, usedforsecurity=False).hexdigest() for name, (content, _) in batches.items()}
     reading.official = sums == _BINARY_MD5
     reading.classes = CLASSES
     for name in _BINARY_MD5:

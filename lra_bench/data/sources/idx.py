@@ -27,9 +27,7 @@ def read(reading: Reading) -> Iterator[Example]:
 
 def read_mnist(reading: Reading) -> Iterator[Example]:
     files = _files(reading)
-    sums = {
-        name: hashlib.md5(content, usedforsecurity=False).hexdigest() for name, (content, _) in files.items()
-    }
+    sums = {name: hashlib.md5(content, usedforsecurity=False).hexdigest() for name, (content, _) in files.items()}
     reading.official = sums == _MNIST_MD5
     return _examples(files)
 

@@ -17,9 +17,7 @@ def read(reading: Reading) -> Iterator[Example]:
     for member in walk(reading.paths, _REVIEW.search):
         ((folder, number),) = _REVIEW.findall(member.name)
         content = member.read()
-        earlier, origin = folders.setdefault(folder.lower(), {}).setdefault(
-            int(number), (content, member.origin)
-        )
+        earlier, origin = folders.setdefault(folder.lower(), {}).setdefault(int(number), (content, member.origin))
         if earlier != content:
             raise ambiguous(origin, member.origin)
     require_all(_FOLDERS, folders, reading.paths)

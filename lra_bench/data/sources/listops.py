@@ -30,9 +30,7 @@ def read(reading: Reading) -> Iterator[Example]:
         for member in walk(reading.paths, _FILE.search):
             (split,) = _FILE.findall(member.name)
             copies.setdefault(split.lower(), {})[member.name] = list(_rows(member, spool))
-        require_all(
-            (f"basic_{split}.tsv" for split in SPLITS), [f"basic_{s}.tsv" for s in copies], reading.paths
-        )
+        require_all((f"basic_{split}.tsv" for split in SPLITS), [f"basic_{s}.tsv" for s in copies], reading.paths)
         splits = {split: copies[split][innermost(copies[split])] for split in SPLITS}
         reading.classes = numbered(10)
         reading.official = all(

@@ -65,9 +65,7 @@ def _gather(reading: Reading, source: PathfinderFiles, spool: Spool) -> tuple[st
             copy.images[name] = spool.append(member.read())
     whole = {root: copy for root, copy in copies.items() if copy.images and copy.metadata}
     if not whole:
-        require_all(
-            [f"imgs and metadata of pathfinder{source.resolution}/{source.variant}"], (), reading.paths
-        )
+        require_all([f"imgs and metadata of pathfinder{source.resolution}/{source.variant}"], (), reading.paths)
     root = innermost(whole)
     return root, whole[root]
 

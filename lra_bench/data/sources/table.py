@@ -45,9 +45,7 @@ def _copies(paths: list[Path], scratch: Path, encoding: str) -> list[table_files
     members = walk(paths, lambda name: name in explicit or name.lower().endswith(table_files.SUFFIXES))
     files = [table_files.copy(member, scratch / str(index), encoding) for index, member in enumerate(members)]
     if not files:
-        raise UserError(
-            f"Found no table in {', '.join(map(str, paths))}. Save it as CSV, TSV, JSON Lines or Parquet."
-        )
+        raise UserError(f"Found no table in {', '.join(map(str, paths))}. Save it as CSV, TSV, JSON Lines or Parquet.")
     return sorted(files, key=lambda file: (file.name, file.origin))
 
 

@@ -38,9 +38,7 @@ class Columns:
         if exact or "*" not in name:
             return exact
         taken = {"", *map(_plain, self._names)}
-        return [
-            place for place, cell in enumerate(cells) if cell not in taken and fnmatchcase(cell, _plain(name))
-        ]
+        return [place for place, cell in enumerate(cells) if cell not in taken and fnmatchcase(cell, _plain(name))]
 
 
 def _place(name: str, alike: list[int], header: Sequence[str], origin: str) -> int:

@@ -65,9 +65,7 @@ def _copy_text(text: io.TextIOWrapper, file: TableFile) -> None:
         line = "\n"
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
             if len(line) == MAX_LINE_BYTES:
-                raise UserError(
-                    f"{file.origin}, line {number} is over the limit of {MAX_LINE_BYTES >> 20} MiB."
-                )
+                raise UserError(f"{file.origin}, line {number} is over the limit of {MAX_LINE_BYTES >> 20} MiB.")
             if number == 1:
                 line = line.removeprefix("\ufeff")
             target.write(line)
@@ -178,9 +176,7 @@ def _find_header(
     return max(candidates, key=lambda found: (columns.count_in(found[2]), len(found[2]) > 1, -found[1]))
 
 
-def _csv_rows(
-    database: duckdb.DuckDBPyConnection, file: TableFile, source: Table, columns: Columns
-) -> Iterator[Row]:
+def _csv_rows(database: duckdb.DuckDBPyConnection, file: TableFile, source: Table, columns: Columns) -> Iterator[Row]:
     separator, skipped, header = _find_header(database, file, source, columns)
     places = columns.places(header, file.origin)
     width = max(place for place, name in enumerate(header, 1) if name.strip())

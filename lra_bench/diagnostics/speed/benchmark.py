@@ -28,9 +28,7 @@ class Measurement:
 class Benchmark:
     """`limit` is the longest pass, in seconds, that is still worth waiting for at the next length."""
 
-    def __init__(
-        self, contenders: Sequence[str], setup: Setup, repeats: int, limit: float, rate: float
-    ) -> None:
+    def __init__(self, contenders: Sequence[str], setup: Setup, repeats: int, limit: float, rate: float) -> None:
         self._contenders = {description: parse_contender(description, setup) for description in contenders}
         self._setup, self._repeats, self._limit, self._rate = setup, repeats, limit, rate
         self._device = torch.device(setup.device)
@@ -55,9 +53,7 @@ class Benchmark:
         for (name, (_, peak)), times in zip(ready.items(), zip(*rounds, strict=True), strict=True):
             median = statistics.median(times)
             self._history.setdefault((name, part), []).append((length, median))
-            yield Measurement(
-                name, part, length, median, min(times), max(times), peak, self._floor(part, length)
-            )
+            yield Measurement(name, part, length, median, min(times), max(times), peak, self._floor(part, length))
 
     def _warmed_up(self, name: str, part: str, length: int) -> Work | None:
         try:

@@ -141,7 +141,8 @@ def prepare_work(contender: Contender, part: str, length: int, setup: Setup) -> 
 
 
 def _both_passes(forward: Callable[[], Any], leaves: list[Any]) -> Work:
-    trainable, output_grads = [leaf for leaf in leaves if leaf.requires_grad], []
+    trainable = [leaf for leaf in leaves if leaf.requires_grad]
+    output_grads: list[Tensor] = []
 
     def work() -> None:
         output = forward()

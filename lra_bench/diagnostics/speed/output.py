@@ -62,11 +62,7 @@ class SpeedReport:
             for index, name in enumerate(self.contenders):
                 points = [each for each in measured if (each.part, each.contender) == (part, name)]
                 _plot_contender(time_panel, memory_panel, points, name, index)
-            floor = {
-                each.length: each.floor_seconds
-                for each in measured
-                if each.part == part and each.floor_seconds
-            }
+            floor = {each.length: each.floor_seconds for each in measured if each.part == part and each.floor_seconds}
             time_panel.plot(list(floor), list(floor.values()), ":", color="#555555", label="floor")
             time_panel.set(title=part, ylabel="seconds", yscale="log", xscale="log")
             memory_panel.set(xlabel="length", ylabel="peak MB", yscale="log")
@@ -74,9 +70,7 @@ class SpeedReport:
             memory_panel.set_xticks(lengths, [f"{length:,}" for length in lengths])
             memory_panel.set_xticks([], minor=True)
         is_long = max(map(len, self.contenders)) > 30
-        figure.legend(
-            handles=panels[0, 0].lines, loc="outside lower center", ncols=1 if is_long else 4, frameon=False
-        )
+        figure.legend(handles=panels[0, 0].lines, loc="outside lower center", ncols=1 if is_long else 4, frameon=False)
         figure.suptitle(self.caption, fontsize=9)
         return figure
 
@@ -94,15 +88,10 @@ def _figures(each: Measurement, first_seconds: float | None) -> list[str]:
     ]
 
 
-def _plot_contender(
-    time_panel: Any, memory_panel: Any, points: list[Measurement], name: str, index: int
-) -> None:
+def _plot_contender(time_panel: Any, memory_panel: Any, points: list[Measurement], name: str, index: int) -> None:
     colour = plotting.COLOURS[index % len(plotting.COLOURS)]
     style = {"color": colour, "marker": "os^Dv<>"[index % 7], "markersize": 4, "linewidth": 1.2}
-    rows = [
-        (each.length, each.median_seconds, each.min_seconds, each.max_seconds, each.peak_bytes)
-        for each in points
-    ]
+    rows = [(each.length, each.median_seconds, each.min_seconds, each.max_seconds, each.peak_bytes) for each in points]
     lengths, medians, lows, highs, peaks = np.array(rows, dtype=float).reshape(-1, 5).T
     time_panel.plot(lengths, medians, label=plotting.as_text(name), **style)
     time_panel.fill_between(lengths, lows, highs, color=colour, alpha=0.2, linewidth=0)

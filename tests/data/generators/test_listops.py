@@ -36,9 +36,7 @@ def parse(expression):
 def draw_recursively(chance, depth, max_depth, max_args):
     if depth == max_depth or chance.random() >= 0.25:
         return [str(chance.randrange(10))]
-    children = [
-        draw_recursively(chance, depth + 1, max_depth, max_args) for _ in range(chance.randint(2, max_args))
-    ]
+    children = [draw_recursively(chance, depth + 1, max_depth, max_args) for _ in range(chance.randint(2, max_args))]
     return [chance.choice(list(OPERATORS)), *(token for child in children for token in child), "]"]
 
 

@@ -13,9 +13,7 @@ from lra_bench.errors import UserError
 PATH_X = load_task("pathx-generated").source.style
 
 
-@pytest.fixture(
-    scope="module", params=[(PathfinderStyle(), 1), (PATH_X, 2), (PATH_X, 3)], ids=["32", "128-2", "128-3"]
-)
+@pytest.fixture(scope="module", params=[(PathfinderStyle(), 1), (PATH_X, 2), (PATH_X, 3)], ids=["32", "128-2", "128-3"])
 def scenes(request):
     return draw_scenes(Grid(*request.param), 80, np.random.default_rng(0))
 
@@ -23,8 +21,7 @@ def scenes(request):
 def dash_ends(scenes, image):
     """(dashes, 2, 2): both ends of every dash, in pixels, with no word of the path that it belongs to."""
     tails, headings = (
-        np.append(pair[image], rest[image])
-        for pair, rest in zip(scenes.pairs, scenes.distractors, strict=True)
+        np.append(pair[image], rest[image]) for pair, rest in zip(scenes.pairs, scenes.distractors, strict=True)
     )
     ends = np.stack([tails, tails + scenes.grid.to_head[headings]], axis=1)[tails >= 0]
     return scenes.grid.to_pixels(np.random.default_rng(image).permutation(ends))
@@ -67,9 +64,7 @@ def test_paths_have_the_published_measures(scenes):
     tails = grid.to_pixels(scenes.pairs.tails)
     heads = grid.to_pixels(scenes.pairs.tails + grid.to_head[scenes.pairs.headings])
     assert np.linalg.norm(heads - tails, axis=-1) == pytest.approx(style.dash_length, abs=0.36)
-    assert np.linalg.norm(tails[:, 0, 0] - tails[:, 1, 0], axis=-1) == pytest.approx(
-        style.start_distance, abs=0.36
-    )
+    assert np.linalg.norm(tails[:, 0, 0] - tails[:, 1, 0], axis=-1) == pytest.approx(style.start_distance, abs=0.36)
     from_edge = style.size / 2 - np.abs(np.stack([tails, heads]) - (style.size - 1) / 2)
     assert from_edge.min() > style.border
     assert from_edge[0, :, 0, 0].min() >= 2 * style.start_distance

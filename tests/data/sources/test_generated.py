@@ -10,9 +10,7 @@ SIZE = {"train": 60, "val": 7, "test": 9}
 
 @pytest.mark.parametrize(("length", "lag", "hold"), [(256, 200, 16), (10, 9, 3), (7, 0, 1)])
 def test_the_delay_label_is_the_symbol_a_lag_before_the_end(new_task, length, lag, hold):
-    data = prepare(
-        new_task(extends="delay", source={"length": length, "lag": lag, "hold": hold, "size": SIZE})
-    )
+    data = prepare(new_task(extends="delay", source={"length": length, "lag": lag, "hold": hold, "size": SIZE}))
     assert (data.sizes, data.info.max_length, data.split("train").lengths) == (SIZE, length, None)
     for split in SPLITS:
         inputs, _, targets = whole(data, split)
@@ -23,9 +21,7 @@ def test_the_delay_label_is_the_symbol_a_lag_before_the_end(new_task, length, la
 
 def test_generated_data_depends_on_its_own_seed(new_task):
     def fingerprint(seed, version):
-        return prepare(
-            new_task(extends="delay", version=version, source={"size": SIZE, "seed": seed})
-        ).info.fingerprint
+        return prepare(new_task(extends="delay", version=version, source={"size": SIZE, "seed": seed})).info.fingerprint
 
     assert fingerprint(0, version=1) == fingerprint(0, version=2) != fingerprint(1, version=1)
 

@@ -55,9 +55,7 @@ def test_one_yaml_file_adds_a_task_that_trains(tmp_path, kind, classes, examples
 def test_arrays_may_bring_their_own_splits(new_task, tmp_path):
     parts = {"train": slice(15), "test": slice(15, None)}
     arrays = {
-        f"{name}_{split}": array[part]
-        for name, array in {"X": X, "y": Y}.items()
-        for split, part in parts.items()
+        f"{name}_{split}": array[part] for name, array in {"X": X, "y": Y}.items() for split, part in parts.items()
     }
     np.savez(tmp_path / "keras.npz", **arrays)
     for folder in ("npy", "npz"):
@@ -100,9 +98,7 @@ def test_faulty_arrays_are_named(new_task, tmp_path, arrays, message):
 
 
 def test_a_folder_of_texts_with_splits(new_task, tmp_path):
-    files = {
-        f"{split}/{label}/sub/a.txt": f"{split}\r\n{label}".encode() for split in SPLITS for label in "xy"
-    }
+    files = {f"{split}/{label}/sub/a.txt": f"{split}\r\n{label}".encode() for split in SPLITS for label in "xy"}
     files |= {"README.txt": b"About", "train/x/empty.txt": b"", "train/x/.DS_Store": b"\xff"}
     as_folder(tmp_path / "texts", files)
     as_zip(tmp_path / "texts.zip", under("wrapper", files))
@@ -133,14 +129,10 @@ def test_a_folder_without_classes_is_refused(new_task, tmp_path):
 def test_a_torchvision_dataset_equals_its_idx_files(new_task, tmp_path):
     files = as_folder(tmp_path / "root" / "FashionMNIST" / "raw", support.mnist_files())
     task = new_task(extends="smnist", source={"kind": "torchvision", "name": "FashionMNIST", "path": "root"})
-    assert (
-        prepare(task, download=False).info.fingerprint == support.imported("smnist", files).info.fingerprint
-    )
+    assert prepare(task, download=False).info.fingerprint == support.imported("smnist", files).info.fingerprint
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("KMNIST", "Dataset not found"), ("Fashion", "'fashionmnist'")]
-)
+@pytest.mark.parametrize(("name", "message"), [("KMNIST", "Dataset not found"), ("Fashion", "'fashionmnist'")])
 def test_a_missing_torchvision_dataset_is_named(new_task, name, message):
     with pytest.raises(UserError, match=message):
         prepare(new_task(extends="smnist", source={"kind": "torchvision", "name": name}), download=False)
@@ -182,6 +174,4 @@ def test_functions_beside_the_task_supply_examples_and_tokens(new_task, write_mo
 def test_a_faulty_function_is_named(new_task, write_module, body, message):
     write_module(f"def examples():\n    {body}\n")
     with pytest.raises(UserError, match=message):
-        prepare(
-            new_task(source={"kind": "python", "function": "my_examples:examples"}, input={"kind": "bytes"})
-        )
+        prepare(new_task(source={"kind": "python", "function": "my_examples:examples"}, input={"kind": "bytes"}))

@@ -46,9 +46,7 @@ def test_every_version_of_cifar_gives_what_torchvision_gives(tmp_path, task, ste
     assert (first.info.official, first.info.encoding["channels"]) == (False, channels)
     rows = random_split(18, 2)[1]
     expected = [transforms.Compose(steps)(Image.fromarray(planes[row].transpose(1, 2, 0))) for row in rows]
-    np.testing.assert_allclose(
-        whole(first, "val").inputs, [x.flatten(1).T.numpy() for x in expected], atol=1e-5
-    )
+    np.testing.assert_allclose(whole(first, "val").inputs, [x.flatten(1).T.numpy() for x in expected], atol=1e-5)
     assert whole(first, "val").targets.tolist() == [row % 10 for row in rows]
 
 
@@ -125,9 +123,7 @@ def test_every_layout_of_the_lra_release_gives_the_same_data(tmp_path):
 
 def test_files_with_the_released_counts_or_checksums_are_official(tmp_path, monkeypatch):
     papers = support.aan_files()
-    sums = {
-        name: (aan._FILES[name][0], hashlib.sha256(content).hexdigest()) for name, content in papers.items()
-    }
+    sums = {name: (aan._FILES[name][0], hashlib.sha256(content).hexdigest()) for name, content in papers.items()}
     monkeypatch.setattr(aan, "_FILES", sums)
     monkeypatch.setattr(pathfinder, "_OFFICIAL_COUNT", 30)
     monkeypatch.setattr(listops, "_OFFICIAL_SIZES", dict.fromkeys(SPLITS, 1))
@@ -175,8 +171,7 @@ def test_retrieval_keeps_both_documents_as_written(tmp_path):
     data = imported("retrieval", as_folder(tmp_path, support.aan_files()))
     batch = data.split("test").batch([1])
     texts = [
-        "".join(data.vocabulary[i] for i in ids[:n])
-        for ids, n in zip(batch.inputs[0], batch.lengths[0], strict=True)
+        "".join(data.vocabulary[i] for i in ids[:n]) for ids, n in zip(batch.inputs[0], batch.lengths[0], strict=True)
     ]
     assert texts == [support.paper(12) + "<eos>", support.paper(13, 30) + "<eos>"]
     assert not batch.inputs[0, 1, batch.lengths[0, 1] :].any()

@@ -50,9 +50,7 @@ def read(new_task, tmp_path):
 
 def assert_holds(data, rows):
     held_out = len(rows) // 10
-    for split, members in zip(
-        SPLITS, random_split(len(rows) - 2 * held_out, held_out, held_out), strict=True
-    ):
+    for split, members in zip(SPLITS, random_split(len(rows) - 2 * held_out, held_out, held_out), strict=True):
         assert labelled_texts(data, split) == [rows[member] for member in members]
 
 
@@ -89,9 +87,7 @@ def test_a_table_as_people_save_it_gives_the_clean_data(read, content, options):
 @pytest.mark.parametrize("seed", range(8))
 def test_any_text_survives_a_csv_writer(read, seed):
     chance = random.Random(seed)
-    texts = [
-        "".join(["<", *chance.choices("ab,;\t|\"'\\\n #é", k=chance.randrange(30)), ">"]) for _ in range(300)
-    ]
+    texts = ["".join(["<", *chance.choices("ab,;\t|\"'\\\n #é", k=chance.randrange(30)), ">"]) for _ in range(300)]
     rows = [(text, chance.choice("xy")) for text in texts]
     assert_holds(read(as_csv([HEADER, *rows], delimiter=",;\t|"[seed % 4])), rows)
 
@@ -158,12 +154,8 @@ def test_a_spreadsheet_is_refused_with_a_remedy(read, tmp_path):
 def test_splits_may_come_from_a_column_from_paths_or_from_file_names(read, tmp_path):
     parts = {"train": ROWS[:6], "val": ROWS[6:8], "test": ROWS[8:]}
     names = {"train": "Train", "val": "dev", "test": "test"}
-    as_folder(
-        tmp_path, {f"all/my_{names[s]}.csv": as_csv([HEADER, *rows]).encode() for s, rows in parts.items()}
-    )
-    with_column = as_csv(
-        [(*HEADER, "part"), *((*row, names[s]) for s, rows in parts.items() for row in rows)]
-    )
+    as_folder(tmp_path, {f"all/my_{names[s]}.csv": as_csv([HEADER, *rows]).encode() for s, rows in parts.items()})
+    with_column = as_csv([(*HEADER, "part"), *((*row, names[s]) for s, rows in parts.items() for row in rows)])
     for data in (
         read(with_column, split="part"),
         read(None, path={split: f"all/my_{name}.csv" for split, name in names.items()}),
