@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+VERSIONS ?= $(foreach python,3.11 3.12 3.13,$(python):lowest-direct $(python):highest)
 
-.PHONY: install demo test test-gpu lint
+.PHONY: install demo test test-gpu test-wheel test-versions lint results
 
 install: $(VENV)/installed
 
@@ -12,7 +13,7 @@ $(VENV)/installed: pyproject.toml
 	touch $@
 
 demo: install
-	$(BIN)/lra-bench sweep quickstart
+	$(BIN)/lra-bench sweep quickstart --jobs 2
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -20,8 +21,18 @@ test: install
 test-gpu: install
 	$(BIN)/pytest -m gpu
 
+test-wheel:
+	PYTHON=$(PYTHON) .ci/check-install
+
+test-versions: install
+	$(BIN)/pip install --quiet uv
+	PATH="$(abspath $(BIN)):$$PATH" .ci/check-versions $(VERSIONS)
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+results: install
+	$(BIN)/python results/rebuild.py

@@ -54,3 +54,15 @@ def lra_bench(tmp_path):
         return process
 
     return run
+
+
+@pytest.fixture
+def invoke(tmp_path, monkeypatch):
+    """Run the command in this process, in `tmp_path`. A user's mistake is raised."""
+    from typer.testing import CliRunner
+
+    from lra_bench.cli import app
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

@@ -36,8 +36,10 @@ def train(
     config = read_config(saved_config, settings) if saved_config else Resolver().resolve(settings)
     prepare(load_task(config.task))
 
+    from lra_bench.models import check_plugins
     from lra_bench.training.run import run
 
+    check_plugins(config.model)
     outcome = run(config, out)
     record, folder = outcome.record, RunFolder(out / outcome.record.name)
     if outcome.is_rank_zero:

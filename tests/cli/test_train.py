@@ -2,9 +2,7 @@ import json
 import signal
 
 import pytest
-from typer.testing import CliRunner
 
-from lra_bench.cli import app
 from lra_bench.errors import UserError
 from lra_bench.training.module import Learner
 from tests.training.support import before
@@ -13,17 +11,12 @@ TINY = ["task=short.yaml", "model=diagonal", "model.d_model=8", "model.d_state=4
 
 
 @pytest.fixture(autouse=True)
-def short_task(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def short_task(tmp_path):
     source = "{length: 24, lag: 12, hold: 4, size: {train: 96, val: 20, test: 30}}"
     (tmp_path / "short.yaml").write_text(f"extends: delay\nsource: {source}")
 
 
-def invoke(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def test_a_fresh_process_trains_quietly_and_another_gives_its_scores(lra_bench, tmp_path):
+def test_a_fresh_process_trains_quietly_and_another_gives_its_scores(invoke, lra_bench, tmp_path):
     invoke("data", "prepare", "short.yaml")
     trained = lra_bench("train", *TINY, "trainer.devices=2", env={"GLOO_SOCKET_IFNAME": "lo"})
     (folder,) = (tmp_path / "runs").iterdir()
@@ -35,7 +28,7 @@ def test_a_fresh_process_trains_quietly_and_another_gives_its_scores(lra_bench, 
     assert invoke("eval", folder, "--rate", "0.33").stdout.startswith("test at rate 1/3: accuracy")
 
 
-def test_the_same_command_starts_resumes_and_skips(tmp_path):
+def test_the_same_command_starts_resumes_and_skips(invoke, tmp_path):
     steps = []
     with before(Learner, "training_step", lambda learner, _: steps.append(learner.state.step)):
         with before(Learner, "training_step", lambda *_: signal.raise_signal(signal.SIGINT)):
@@ -47,7 +40,7 @@ def test_the_same_command_starts_resumes_and_skips(tmp_path):
     assert steps == [0, 1, 2]
 
 
-def test_a_saved_config_takes_overrides_but_no_recipe(tmp_path):
+def test_a_saved_config_takes_overrides_but_no_recipe(invoke, tmp_path):
     invoke("train", *TINY)
     (first,) = (tmp_path / "runs").iterdir()
     invoke("train", "--config", first / "config.yaml", "seed=1", "--out", "again")
@@ -58,7 +51,7 @@ def test_a_saved_config_takes_overrides_but_no_recipe(tmp_path):
         invoke("train", "--config", first, "recipe=small")
 
 
-def test_divergence_is_a_result_and_a_failure_is_an_error():
+def test_divergence_is_a_result_and_a_failure_is_an_error(invoke):
     diverged = invoke("train", *TINY, "train.lr=1e30")
     assert (diverged.exit_code, diverged.stdout.split()[0]) == (0, "Diverged")
     with (
@@ -78,7 +71,7 @@ def test_divergence_is_a_result_and_a_failure_is_an_error():
         *[(["eval", ".", "--rate", rate], "must be 1/k") for rate in ("0", "0.7", "2", "nan")],
     ],
 )
-def test_a_mistake_is_refused_before_anything_is_written(tmp_path, arguments, message):
+def test_a_mistake_is_refused_before_anything_is_written(invoke, tmp_path, arguments, message):
     with pytest.raises(UserError, match=message):
         invoke(*arguments)
     assert not (tmp_path / "runs").exists()

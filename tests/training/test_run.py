@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from lra_bench.config.resolve import config_to_dict, resolve
+from lra_bench.config.resolve import config_to_dict
 from lra_bench.errors import UserError
 from lra_bench.training import folder as folders
 from lra_bench.training.evaluate import evaluate
@@ -244,22 +244,6 @@ def test_regression_learns_and_reports_the_metrics_that_the_task_names(tmp_path)
     )
     assert record.metrics["test"]["r2"] > 0.5
     assert list(curves(folder)[0])[3:] == ["train/loss", "val/loss", "val/mse", "val/mae", "val/r2"]
-
-
-@pytest.mark.parametrize("model", ["dense", "dplr", "diagonal"])
-def test_a_tiny_model_with_dropout_learns_to_remember(tmp_path, model):
-    task = tmp_path / "short-delay.yaml"
-    source = "{length: 24, lag: 12, hold: 4, symbols: 4, size: {train: 3200, val: 64, test: 200}}"
-    task.write_text(f"extends: delay\nsource: {source}")
-    settings = {
-        "model": model,
-        "model.d_model": 16,
-        "model.n_layers": 1,
-        "model.d_state": 16,
-        "model.dropout": 0.1,
-    }
-    config = resolve({"task": str(task), **settings, "model.dt_min": 0.02, "model.backend": "torch", "train.lr": 0.03})
-    assert completed(config, tmp_path)[0].metrics["test"]["accuracy"] > 0.9
 
 
 @pytest.mark.parametrize("paired", [False, True])

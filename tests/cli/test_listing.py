@@ -1,0 +1,43 @@
+import subprocess
+import sys
+
+import pytest
+
+from lra_bench import resources
+
+
+def rows(result):
+    return {line.split()[0]: " ".join(line.split()[1:]) for line in result.stdout.splitlines() if line.strip()}
+
+
+def test_every_bundled_file_is_described(invoke):
+    listed = rows(invoke("list"))
+    for kind in ("task", "model", "recipe", "sweep", "profile"):
+        for name in resources.available(kind):
+            assert listed[name]
+            assert not listed[name].startswith(("/", "Invalid"))
+
+
+def test_initializations_say_what_each_backbone_makes_of_them(invoke):
+    listed = rows(invoke("list", "initializations"))
+    assert listed["legt"].startswith("exact exact drops rank 2")
+    assert listed["lin"].startswith("exact refused exact")
+    assert listed["gaussian"].startswith("exact refused refused")
+
+
+def test_a_users_files_are_listed_as_text_and_a_broken_one_hides_no_other(invoke, tmp_path):
+    (tmp_path / "tasks").mkdir()
+    (tmp_path / "tasks/mine.yaml").write_text("extends: delay\ndescription: '[bold]Mine[/]'")
+    (tmp_path / "tasks/broken.yaml").write_text("extends: nothing")
+    listed = rows(invoke("list", "tasks"))
+    assert listed["mine"] == "[bold]Mine[/]"
+    assert listed["broken"].startswith("Invalid.")
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["sweep", "lra", "--dry-run"]])
+def test_quick_commands_import_nothing_heavy(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "lra_bench", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "scipy", "pandas", "matplotlib"}

@@ -1,0 +1,46 @@
+import pytest
+
+from lra_bench.config.yaml_file import MAX_BYTES, read_yaml
+from lra_bench.errors import UserError
+
+CLEAN = "name: café\nrate: 1e-3\nnorm: off\ntime: 12:00:00\nseeds: [0, 1]\n"
+ALIASES = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
+
+
+def read(tmp_path, content):
+    (tmp_path / "file.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_yaml(tmp_path / "file.yaml")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.encode("utf-8-sig"), CLEAN.encode("utf-16"), f"---\n\n{CLEAN}\n\n"],
+)
+def test_values_read_as_they_were_meant(tmp_path, content):
+    assert read(tmp_path, content) == {
+        "name": "café",
+        "rate": 0.001,
+        "norm": "off",
+        "time": "12:00:00",
+        "seeds": [0, 1],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("seed: 1\nseed: 2", "line 2 .*'seed' is set twice"),
+        ("a: 1\nb:\n\tc: 2", "line 3 is not valid YAML"),
+        ("", "must hold 'key: value' lines"),
+        (CLEAN.encode("latin-1"), "not UTF-8"),
+        ("a: !!python/object/apply:print []", "not valid YAML"),
+        ("#" * (MAX_BYTES + 1), "larger than the limit"),
+        ("a: " + "[" * 50_000, "nests deeper"),
+        (ALIASES, "expands to more than"),
+        ("a: &a [*a]", "expands to more than"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, content)

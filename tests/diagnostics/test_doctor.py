@@ -1,0 +1,82 @@
+import re
+
+import pytest
+import torch
+
+from lra_bench.diagnostics.oracle import recurrence_kernel
+from lra_bench.errors import UserError
+from lra_bench.ssm import DiagonalKernel
+from tests.oracle import recurrence, worst_error
+
+LAYERS = "model.backbone=tests.diagnostics.layers"
+
+
+def checks(result, verdict):
+    return re.findall(rf"^(\S.*?)  +{verdict} ", result.stdout, re.MULTILINE)
+
+
+def test_every_backend_passes_on_this_machine(invoke):
+    result = invoke("doctor")
+    assert result.exit_code == 0
+    assert {"KeOps", "data", "dplr, bilinear, keops", "dense, zoh, torch"} <= set(checks(result, "ok"))
+
+
+def test_a_kernel_that_is_one_percent_off_fails(invoke, monkeypatch):
+    taps = DiagonalKernel._taps
+    monkeypatch.setattr(DiagonalKernel, "_taps", lambda *arguments: 1.01 * taps(*arguments))
+    result = invoke("doctor")
+    assert result.exit_code == 1
+    assert checks(result, "FAILED") == ["diagonal, zoh, torch", "diagonal, bilinear, torch"]
+
+
+@pytest.mark.parametrize("rule", ["zoh", "bilinear"])
+def test_its_oracle_agrees_with_scipy(rule):
+    kernel = DiagonalKernel(3, 8, 50, discretization=rule, directions=2)
+    expected = recurrence(*kernel.continuous(), rule, 50)
+    assert worst_error(torch.from_numpy(recurrence_kernel(kernel, 50)), expected) < 1e-12
+
+
+@pytest.mark.parametrize("bidirectional", ["true", "false"])
+@pytest.mark.parametrize(
+    "layer", [f"{LAYERS}:Smoothing", *(f"model={name}" for name in ("dplr", "transformer", "longconv"))]
+)
+def test_sound_layers_conform(invoke, layer, bidirectional):
+    result = invoke("doctor", layer, "model.d_model=8", f"model.bidirectional={bidirectional}")
+    assert (result.exit_code, len(checks(result, "ok"))) == (0, 3 if bidirectional == "true" else 4)
+
+
+@pytest.mark.parametrize(
+    ("layer", "fault"),
+    [
+        ("Shortening", "shapes"),
+        ("AveragingOverPadding", "padding"),
+        ("Detached", "gradients"),
+        ("WithUnusedWeight", "gradients"),
+        ("Peeking", "causality"),
+    ],
+)
+def test_each_fault_of_a_layer_is_found(invoke, layer, fault):
+    result = invoke("doctor", f"{LAYERS}:{layer}", "model.d_model=8", "model.bidirectional=false")
+    assert result.exit_code == 1
+    assert checks(result, "FAILED")[0] == f"layer {fault}"
+
+
+def test_a_users_layer_trains_with_its_arguments(invoke, tmp_path):
+    invoke("train", "task=delay", f"{LAYERS}:Smoothing", "model.layer_args.span=5", "train.max_steps=2")
+    (checkpoint,) = tmp_path.glob("runs/*/best.ckpt")
+    assert torch.load(checkpoint)["model"]["blocks.0.layer.module.convolution.weight"].shape == (32, 1, 5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ([f"{LAYERS}:Missing"], "Cannot import"),
+        ([f"{LAYERS}:Shortening"], "to the same shape"),
+        ([f"{LAYERS}:Smoothing", "model.layer_args.spam=5"], "unexpected keyword argument 'spam'"),
+        (["model.init=math:sqrt"], r"must take \(n, generator\)"),
+    ],
+)
+def test_a_broken_plug_in_is_refused_before_a_run_starts(invoke, tmp_path, settings, message):
+    with pytest.raises(UserError, match=message):
+        invoke("train", "task=delay", *settings)
+    assert not (tmp_path / "runs").exists()

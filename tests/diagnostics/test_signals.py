@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from lra_bench.diagnostics.signals import load_signal
+from lra_bench.errors import UserError
+
+CLEAN = "t,value\n0,1.5\n0.5,-2\n4,3\n"
+
+
+def test_each_measure_is_plotted_and_improves_with_n(invoke, tmp_path):
+    lines = invoke("hippo", "--n", 4, "--n", 16, "--n", 64).stdout.splitlines()
+    errors = {name: list(map(float, rest)) for name, *rest in map(str.split, lines[3:6])}
+    assert list(errors) == ["LegS", "LegT", "FouT"]
+    assert all(coarse > middle > fine for coarse, middle, fine in errors.values())
+    assert (tmp_path / "hippo.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [CLEAN, CLEAN.replace(",", ";"), CLEAN.upper().replace("\n", "\r\n\r\n"), f"\ufeffSensor 7\n\n{CLEAN}"],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "signal.csv").write_text(content)
+    signal = load_signal(str(tmp_path / "signal.csv"), time_column="t")
+    assert (signal.times.tolist(), signal.values.tolist()) == ([0, 0.5, 4], [1.5, -2, 3])
+
+
+@pytest.mark.parametrize(("array", "times"), [([7, 8, 9], [0, 1, 2]), ([[1, 7], [2, 8], [9, 9]], [1, 2, 9])])
+def test_an_array_holds_values_or_times_and_values(tmp_path, array, times):
+    np.save(tmp_path / "signal.npy", array)
+    signal = load_signal(str(tmp_path / "signal.npy"))
+    assert (signal.times.tolist(), signal.values.tolist()) == (times, [7, 8, 9])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("-2", "inf"), "sample 2 is not a finite number"),
+        (CLEAN.replace("4,", "0.5,"), "sample 3 is no later"),
+        (CLEAN.replace("-2", "low"), "write each number as"),
+        (CLEAN.replace("value", "level"), "value"),
+        ("t,value\n0,1\n", "from 2 to"),
+    ],
+)
+def test_a_bad_signal_is_refused_with_the_cause(tmp_path, content, message):
+    (tmp_path / "signal.csv").write_text(content)
+    with pytest.raises(UserError, match=message):
+        load_signal(str(tmp_path / "signal.csv"), time_column="t")
