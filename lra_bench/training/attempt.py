@@ -19,7 +19,6 @@ from lra_bench.config.task import Task
 from lra_bench.data import prepare
 from lra_bench.data.prepared import DataInfo
 from lra_bench.errors import UserError
-from lra_bench.ops.allocator import keep_freed_memory
 from lra_bench.results.record import RunFolder, RunRecord
 from lra_bench.training.curves import Dashboard, dashboard, no_dashboard
 from lra_bench.training.datamodule import TaskData
@@ -117,8 +116,6 @@ class Attempt:
         if device.type == "cuda":
             torch.cuda.init()
             torch.cuda.reset_peak_memory_stats(device)
-        else:
-            keep_freed_memory()
         model = model_for(config, info).to(device)
         if backend := model.backend(device):
             self.record.backend = {"name": backend.name, "reason": backend.reason}

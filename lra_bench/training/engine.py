@@ -16,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from lra_bench.config.schema import RunConfig
 from lra_bench.imports import is_import_path
+from lra_bench.ops.allocator import keep_freed_memory
 from lra_bench.training.ranks import Ranks
 
 
@@ -27,6 +28,8 @@ def lightning_trainer(
         if device.type == "cuda":
             stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("high" if config.trainer.tf32 else "highest")
+        else:
+            keep_freed_memory()
         trainer = pl.Trainer(
             accelerator=device.type,
             devices=1,

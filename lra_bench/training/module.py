@@ -20,6 +20,28 @@ from lra_bench.training.state import TrainingState
 _DROPOUT_STREAM = 0x64726F70
 
 
+class _Rows:
+    """Rows in one buffer that doubles.
+
+    A small tensor kept from each batch would pin a batch's worth of the CPU's heap, and so fill the memory.
+    """
+
+    def __init__(self) -> None:
+        self._buffer, self._count = torch.empty(0), 0
+
+    def extend(self, rows: Tensor) -> None:
+        start, self._count = self._count, self._count + len(rows)
+        if self._count > len(self._buffer):
+            kept = self._buffer[:start] if start else rows[:0]
+            self._buffer = torch.cat([kept, rows.new_empty(2 * self._count, *rows.shape[1:])])
+        self._buffer[start : self._count] = rows
+
+    def take(self) -> np.ndarray:
+        rows = self._buffer[: self._count].cpu().numpy()
+        self._buffer, self._count = torch.empty(0), 0
+        return rows
+
+
 class Evaluator(pl.LightningModule):
     """Scores a model. After each pass, every rank holds the same `scores`."""
 
@@ -27,7 +49,7 @@ class Evaluator(pl.LightningModule):
         super().__init__()
         self.model, self.scorer, self.ranks = model, scorer, ranks
         self.scores: dict[str, float] = {}
-        self._answers: list[tuple[Tensor, Tensor]] = []
+        self._answers = _Rows(), _Rows()
         self._fixed_kernels = ExitStack()
 
     def forward(self, inputs: Tensor, lengths: Tensor | None) -> Tensor:
@@ -38,13 +60,13 @@ class Evaluator(pl.LightningModule):
 
     def validation_step(self, part: LoadedPart) -> None:
         if part.examples:
-            self._answers.append((self(part.inputs, part.lengths), part.targets))
+            for rows, new in zip(self._answers, (self(part.inputs, part.lengths), part.targets), strict=True):
+                rows.extend(new)
 
     def on_validation_epoch_end(self) -> None:
         self._fixed_kernels.close()
-        own = [(outputs.cpu().numpy(), targets.cpu().numpy()) for outputs, targets in self._answers]
-        self._answers.clear()
-        answers = [pair for pairs in self.ranks.gather(own) for pair in pairs]
+        own = [rows.take() for rows in self._answers]
+        answers = [pair for pair in self.ranks.gather(own) if len(pair[0])]
         outputs, targets = (torch.from_numpy(np.concatenate(column)) for column in zip(*answers, strict=True))
         self.scores = self.scorer.scores(outputs, targets)
 
