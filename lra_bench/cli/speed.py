@@ -51,7 +51,7 @@ def speed(
     from lra_bench.diagnostics import plotting
     from lra_bench.diagnostics.speed.benchmark import Benchmark
     from lra_bench.diagnostics.speed.clock import matmul_rate
-    from lra_bench.diagnostics.speed.contenders import PARTS, Setup
+    from lra_bench.diagnostics.speed.contenders import PARTS, Setup, label_of
     from lra_bench.diagnostics.speed.output import SpeedReport
 
     parts, contenders = list(dict.fromkeys(parts or PARTS)), list(dict.fromkeys(models or _MODELS))
@@ -80,7 +80,7 @@ def speed(
     else:
         for part in parts:
             print_rows(part.capitalize(), report.rows(part), right_aligned=(0, 2, 3, 4, 5, 6))
-        print(f"{report.caption}\nSpeed-ups are over {contenders[0]}. The floor is the S4 block's linear layer.")
+        print(f"{report.caption}\nSpeed-ups are over {label_of(contenders[0])}. The floor is the S4 block's linear layer.")
     if out:
         plotting.save(report.figure(), out / "speed.png")
         write_json(out / "speed.json", report.to_json())

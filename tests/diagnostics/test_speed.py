@@ -19,10 +19,10 @@ def known_rate(monkeypatch):
 
 
 def test_own_and_outside_layers_come_as_a_table_json_and_a_plot(invoke, tmp_path):
-    models = ["--model", OUTSIDE, "--model", "dplr,backend=torch"]
+    models = ["--model", f"{OUTSIDE},label=Mine", "--model", "dplr,backend=torch"]
     printed = invoke("speed", *SMALL, *models, "--length", 16, "--length", 64, "--out", "speed").stdout
     found = json.loads((tmp_path / "speed/speed.json").read_text())["measurements"]
-    assert len(found) == printed.count(" dplr,backend=torch ") + printed.count(f" {OUTSIDE} ") == 6 + 4
+    assert len(found) == printed.count(" dplr,backend=torch ") + printed.count(" Mine ") == 6 + 4
     assert all(0 < each["min_seconds"] <= each["median_seconds"] <= each["max_seconds"] for each in found)
     assert all(each["peak_bytes"] > 0 for each in found)
     block = next(each for each in found if (each["part"], each["length"]) == ("block", 64))

@@ -23,6 +23,7 @@ from lra_bench.ops.layout import from_channels
 
 PARTS = ("kernel", "block", "step")
 _CLASSES = 10
+_LABEL = "label="
 
 Work = Callable[[], None]
 
@@ -121,8 +122,15 @@ class _OutsideModel(nn.Module):
         return self.head(hidden.mean(1))
 
 
+def label_of(description: str) -> str:
+    """`label=TEXT` among a contender's options names it in tables and plots."""
+    labels = (part.removeprefix(_LABEL) for part in description.split(",") if part.startswith(_LABEL))
+    return next(labels, description)
+
+
 def parse_contender(description: str, setup: Setup) -> Contender:
     name, *options = description.split(",")
+    options = [option for option in options if not option.startswith(_LABEL)]
     is_outside = is_import_path(name) and not name.endswith((".yaml", ".yml"))
     return (OutsideContender if is_outside else OwnContender)(name, options, setup)
 

@@ -13,7 +13,7 @@ import lra_bench
 from lra_bench.diagnostics import plotting
 from lra_bench.diagnostics.doctor import describe_device
 from lra_bench.diagnostics.speed.benchmark import Measurement
-from lra_bench.diagnostics.speed.contenders import Setup
+from lra_bench.diagnostics.speed.contenders import Setup, label_of
 from lra_bench.ops import native
 
 FORMAT_VERSION = 1
@@ -51,7 +51,7 @@ class SpeedReport:
         found = [each for each in self.measurements if each.part == part]
         first = {each.length: each.median_seconds for each in found if each.contender == self.contenders[0]}
         for each in sorted(found, key=lambda each: (each.length, self.contenders.index(each.contender))):
-            rows.append([f"{each.length:,}", each.contender, *_figures(each, first.get(each.length))])
+            rows.append([f"{each.length:,}", label_of(each.contender), *_figures(each, first.get(each.length))])
         return rows
 
     def figure(self) -> Figure:
@@ -61,7 +61,7 @@ class SpeedReport:
         for part, (time_panel, memory_panel) in zip(parts, panels.T, strict=True):
             for index, name in enumerate(self.contenders):
                 points = [each for each in measured if (each.part, each.contender) == (part, name)]
-                _plot_contender(time_panel, memory_panel, points, name, index)
+                _plot_contender(time_panel, memory_panel, points, label_of(name), index)
             floor = {each.length: each.floor_seconds for each in measured if each.part == part and each.floor_seconds}
             time_panel.plot(list(floor), list(floor.values()), ":", color="#555555", label="floor")
             time_panel.set(title=part, ylabel="seconds", yscale="log", xscale="log")
@@ -69,7 +69,7 @@ class SpeedReport:
             lengths = sorted({each.length for each in measured})
             memory_panel.set_xticks(lengths, [f"{length:,}" for length in lengths])
             memory_panel.set_xticks([], minor=True)
-        is_long = max(map(len, self.contenders)) > 30
+        is_long = any(len(label_of(name)) > 30 for name in self.contenders)
         figure.legend(handles=panels[0, 0].lines, loc="outside lower center", ncols=1 if is_long else 4, frameon=False)
         figure.suptitle(self.caption, fontsize=9)
         return figure
