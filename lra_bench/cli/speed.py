@@ -80,7 +80,9 @@ def speed(
     else:
         for part in parts:
             print_rows(part.capitalize(), report.rows(part), right_aligned=(0, 2, 3, 4, 5, 6))
-        print(f"{report.caption}\nSpeed-ups are over {label_of(contenders[0])}. The floor is the S4 block's linear layer.")
+        print(
+            f"{report.caption}\nSpeed-ups are over {label_of(contenders[0])}. The floor is the S4 block's linear layer."
+        )
     if out:
         plotting.save(report.figure(), out / "speed.png")
         write_json(out / "speed.json", report.to_json())

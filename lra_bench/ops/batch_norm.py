@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from lra_bench.ops import native
 from lra_bench.ops.precision import without_autocast
 from lra_bench.ops.tiling import tiles
 
@@ -27,6 +28,8 @@ def batch_norm(
     values: Tensor, weight: Tensor, bias: Tensor, mask: Tensor | None, across_ranks: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`batch_norm_reference`, with the mean and the unbiased variance that running statistics take."""
+    if not across_ranks and native.handles(values, weight, bias, values if mask is None else mask):
+        return _NativeBatchNorm.apply(values, weight, bias, mask)
     return _BatchNorm.apply(values, weight, bias, mask, across_ranks)
 
 
@@ -63,16 +66,41 @@ class _BatchNorm(torch.autograd.Function):
         return values_grad if mask is None else values_grad.mul_(mask), weight_grad, bias_grad, None, None
 
 
+class _NativeBatchNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, mask: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        output, mean, variance = (each.new_empty(each.shape) for each in (values, weight, weight))
+        native.call("batch_norm", output, mean, variance, values, weight, bias, mask, *values.shape)
+        count = _count(values, mask)
+        unbiased = variance * count / (count - 1).clamp(min=1)
+        ctx.save_for_backward(values, weight, mask, mean, variance)
+        ctx.mark_non_differentiable(mean, unbiased)
+        return output, mean, unbiased
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+        values, weight, *statistics = ctx.saved_tensors
+        grads = [each.new_empty(each.shape) for each in (values, weight, weight)]
+        native.call("batch_norm_backward", *grads, grad, values, weight, *statistics, *values.shape)
+        return *grads, None
+
+
 def normalize(values: Tensor, mean: Tensor, scale: Tensor, shift: Tensor, mask: Tensor | None) -> Tensor:
     """(values − mean) · scale + shift, and zero on padding."""
     output = (values * scale[:, None]).add_((shift - mean * scale)[:, None])
     return output if mask is None else output.mul_(mask)
 
 
+def _count(values: Tensor, mask: Tensor | None) -> Tensor:
+    return values.new_full((), values.shape[1]) if mask is None else mask.sum()
+
+
 def _moments(values: Tensor, mask: Tensor | None, across_ranks: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The count, mean and variance of each channel's real positions."""
     moments = values.new_empty(3, len(values), dtype=torch.float64)
-    count = values.new_full((), values.shape[1]) if mask is None else mask.sum()
+    count = _count(values, mask)
     for tile in tiles(len(values), values.shape[1], TILE_SIZE, values):
         real = values[tile] if mask is None else values[tile] * mask
         mean = real.sum(1) / count.clamp(min=1)

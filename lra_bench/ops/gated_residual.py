@@ -15,7 +15,6 @@ from lra_bench.ops.precision import matmul_dtype, without_autocast
 from lra_bench.ops.tiling import tiles
 
 TILE_SIZE = 2**18
-NATIVE_WIDTH = 32
 
 
 def gated_residual_reference(
@@ -34,7 +33,7 @@ def gated_residual(
     if hidden.shape != residual.shape or weight.shape != (2 * len(hidden), len(hidden)):
         raise ValueError(f"A layer turned (width, batch, length) {tuple(residual.shape)} into {tuple(hidden.shape)}.")
     dtype = matmul_dtype(hidden)
-    if dtype == torch.float32 and len(hidden) % NATIVE_WIDTH == 0 and native.handles(hidden, residual, weight, bias):
+    if dtype == torch.float32 and native.handles(hidden, residual, weight, bias, width=len(hidden)):
         return _NativeGatedResidual.apply(hidden, residual, weight, bias, dropout)
     return _GatedResidual.apply(hidden, residual, weight, bias, dropout, dtype)
 

@@ -9,10 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lra_bench.ops import native
 from lra_bench.ops.precision import full_precision
 from lra_bench.ops.tiling import tiles
 
 TILE_SIZE = 2**16
+
+Doubling = tuple[bool, int, int]
 
 
 def krylov_reference(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Tensor:
@@ -30,7 +33,7 @@ def krylov(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Tensor:
     return blocks.transpose(1, 2).flatten(2)[..., :length]
 
 
-def _doublings(kernels: int, length: int) -> list[tuple[bool, int, int]]:
+def _doublings(kernels: int, length: int) -> list[Doubling]:
     """For each power Ā^(2ᵈ): whether it extends the table of Āʲ B̄ or of C Ā^(i·m), from how many rows to how many."""
     count = (length - 1).bit_length()
     fine_count = (count + 1) // 2
@@ -61,43 +64,63 @@ def _blocks(increment: Tensor, B: Tensor, C: Tensor, length: int) -> tuple[Tenso
     """The kernels in blocks; then, for the backward pass, both tables and the increment of each power."""
     blocks, fine, coarse, powers = _empty_results(increment, B, C, length)
     fine[:, 0], coarse[:, : C.shape[1]], powers[:1] = B, C, increment
+    doublings = _doublings(C.shape[1], length)
     with full_precision(C):
-        for tile in tiles(len(C), increment[0].numel(), TILE_SIZE, C):
-            for doubling, (is_fine, known, total) in enumerate(_doublings(C.shape[1], length)):
-                power = powers[doubling, tile]
-                if doubling:
-                    half = powers[doubling - 1, tile]
-                    torch.baddbmm(half, half, half, beta=2, out=power)
-                table = (fine if is_fine else coarse)[tile]
-                source = table[:, : total - known]
-                table[:, known:total] = torch.baddbmm(source, source, power.mT if is_fine else power)
+        if native.handles(fine, width=fine.shape[-1]):
+            native.call("krylov_tables", fine, coarse, powers, *_native_sizes(fine, coarse, doublings))
+        else:
+            for tile in tiles(len(C), increment[0].numel(), TILE_SIZE, C):
+                _fill_tables(fine[tile], coarse[tile], powers[:, tile], doublings)
         torch.bmm(coarse, fine.mT, out=blocks)
     return blocks, fine, coarse, powers
+
+
+def _fill_tables(fine: Tensor, coarse: Tensor, powers: Tensor, doublings: list[Doubling]) -> None:
+    for index, (is_fine, known, total) in enumerate(doublings):
+        power = powers[index]
+        if index:
+            half = powers[index - 1]
+            torch.baddbmm(half, half, half, beta=2, out=power)
+        table = fine if is_fine else coarse
+        source = table[:, : total - known]
+        table[:, known:total] = torch.baddbmm(source, source, power.mT if is_fine else power)
 
 
 @torch.library.custom_op("lra_bench::krylov_backward", mutates_args=())
 def _gradients(
     grad: Tensor, fine: Tensor, coarse: Tensor, powers: Tensor, kernels: int, length: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    increment_grad = powers.new_empty(powers.shape[1:])
+    increment_grad, doublings = powers.new_empty(powers.shape[1:]), _doublings(kernels, length)
     with full_precision(grad):
         fine_grad, coarse_grad = grad.mT @ coarse, grad @ fine
-        for tile in tiles(len(grad), increment_grad[0].numel(), TILE_SIZE, grad):
-            power_grad = torch.zeros_like(increment_grad[tile])
-            for doubling, (is_fine, known, total) in reversed(list(enumerate(_doublings(kernels, length)))):
-                table, table_grad = (fine[tile], fine_grad[tile]) if is_fine else (coarse[tile], coarse_grad[tile])
-                power, source, new_grad = (
-                    powers[doubling, tile],
-                    table[:, : total - known],
-                    table_grad[:, known:total],
-                )
-                table_grad[:, : total - known] += torch.baddbmm(new_grad, new_grad, power if is_fine else power.mT)
-                power_grad.baddbmm_(*((new_grad.mT, source) if is_fine else (source.mT, new_grad)))
-                if doubling:
-                    half = powers[doubling - 1, tile].mT
-                    power_grad = torch.baddbmm(power_grad, power_grad, half, beta=2).baddbmm_(half, power_grad)
-            increment_grad[tile] = power_grad
+        tables = fine_grad, coarse_grad, fine, coarse
+        if native.handles(fine, width=fine.shape[-1]):
+            sizes = _native_sizes(fine, coarse, doublings)
+            native.call("krylov_tables_backward", increment_grad, *tables, powers, *sizes)
+        else:
+            for tile in tiles(len(grad), increment_grad[0].numel(), TILE_SIZE, grad):
+                increment_grad[tile] = _unwind_tables([each[tile] for each in tables], powers[:, tile], doublings)
     return increment_grad, fine_grad[:, 0].clone(), coarse_grad[:, :kernels].clone()
+
+
+def _unwind_tables(tables: list[Tensor], powers: Tensor, doublings: list[Doubling]) -> Tensor:
+    """The increment's gradient. Those of the tables gather, in place, in their first rows."""
+    fine_grad, coarse_grad, fine, coarse = tables
+    power_grad = powers.new_zeros(powers.shape[1:])
+    for index, (is_fine, known, total) in reversed(list(enumerate(doublings))):
+        table, table_grad = (fine, fine_grad) if is_fine else (coarse, coarse_grad)
+        power, source, new_grad = powers[index], table[:, : total - known], table_grad[:, known:total]
+        table_grad[:, : total - known] += torch.baddbmm(new_grad, new_grad, power if is_fine else power.mT)
+        power_grad.baddbmm_(*((new_grad.mT, source) if is_fine else (source.mT, new_grad)))
+        if index:
+            half = powers[index - 1].mT
+            power_grad = torch.baddbmm(power_grad, power_grad, half, beta=2).baddbmm_(half, power_grad)
+    return power_grad
+
+
+def _native_sizes(fine: Tensor, coarse: Tensor, doublings: list[Doubling]) -> tuple[Tensor | int, ...]:
+    channels, fine_rows, n = fine.shape
+    return fine.new_tensor(doublings, dtype=torch.int64), len(doublings), channels, n, fine_rows, coarse.shape[1]
 
 
 @_gradients.register_fake

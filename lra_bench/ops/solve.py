@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lra_bench.ops import native
 from lra_bench.ops.precision import full_precision
 
 
@@ -16,8 +17,16 @@ def solve(matrix: Tensor, right: Tensor) -> Tensor:
 @torch.library.custom_op("lra_bench::solve", mutates_args=())
 def _solve(matrix: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
     with full_precision(matrix):
-        inverse = torch.linalg.inv_ex(matrix).inverse.contiguous()
+        inverse = _invert(matrix)
         return inverse @ right, inverse
+
+
+def _invert(matrix: Tensor) -> Tensor:
+    if not native.handles(matrix, width=matrix.shape[-1]):
+        return torch.linalg.inv_ex(matrix).inverse.contiguous()
+    inverse = matrix.new_empty(matrix.shape)
+    native.call("invert", inverse, matrix, matrix.shape[:-2].numel(), matrix.shape[-1])
+    return inverse
 
 
 @_solve.register_fake

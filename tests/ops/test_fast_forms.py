@@ -96,7 +96,7 @@ def test_gated_residual_passes_divergence_on(path, poison):
 
 
 @quick
-@given(positions=st.integers(6, 200), is_padded=st.booleans())
+@given(positions=st.integers(6, 3000), is_padded=st.booleans())
 def test_batch_norm(path, positions, is_padded):
     values, weight, bias = normal((4, positions), (4,), (4,), dtype=path[0])
     mask = (torch.arange(positions) % 3 > 0).to(path[0]) if is_padded else None
@@ -122,15 +122,18 @@ def test_vandermonde(length, kernels, is_double):
 
 
 @quick
-@given(length=st.integers(1, 300), kernels=st.integers(1, 2))
-def test_krylov(length, kernels):
-    noise, B, C = normal((3, 6, 6), (3, 6), (3, kernels, 6), dtype=torch.float64)
+@given(length=st.integers(1, 300), kernels=st.integers(1, 2), n=st.sampled_from([6, 32, 64]))
+def test_krylov(path, length, kernels, n):
+    noise, B, C = normal((3, n, n), (3, n), (3, kernels, n), dtype=path[0])
     fast, reference = partial(krylov.krylov, length=length), partial(krylov.krylov_reference, length=length)
-    assert_matches_reference(fast, reference, ((noise - 2 * torch.eye(6)) / 50, B, C), 1e-10)
+    assert_matches_reference(fast, reference, ((noise / n**0.5 - torch.eye(n)) / 20, B, C), path[1])
 
 
-def test_solve():
-    assert_matches_reference(solve.solve, torch.linalg.solve, normal((3, 6, 6), (3, 6, 7), dtype=torch.float64), 1e-10)
+@pytest.mark.parametrize("n", [6, 32, 96])
+def test_solve_where_the_rows_must_be_exchanged(path, n):
+    noise, right = normal((3, n, n), (3, n, 7), dtype=path[0])
+    matrix = (noise.triu(1) / n + torch.eye(n)).roll(1, 1).mT
+    assert_matches_reference(solve.solve, torch.linalg.solve, (matrix, right), path[1])
 
 
 @quick

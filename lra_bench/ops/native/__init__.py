@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 _FOLDER = Path(__file__).parent
+_BLOCK_WIDTH = 32
 _FLAGS = (
     "-std=c++17",
     "-O3",
@@ -24,9 +25,12 @@ _FLAGS = (
 )
 
 
-def handles(*tensors: Tensor) -> bool:
-    """Whether these are real float32 tensors on the CPU, outside torch.compile, and the library is at hand."""
-    if torch.compiler.is_compiling():
+def handles(*tensors: Tensor, width: int = 0) -> bool:
+    """Whether these are real float32 tensors on the CPU, outside torch.compile, and the library is at hand.
+
+    Matrix products also need their `width` to fill whole blocks of registers.
+    """
+    if torch.compiler.is_compiling() or width % _BLOCK_WIDTH:
         return False
     is_plain = all(type(each) in (Tensor, torch.nn.Parameter) for each in tensors)
     return is_plain and all(each.is_cpu and each.dtype == torch.float32 for each in tensors) and not failure()

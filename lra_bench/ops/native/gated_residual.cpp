@@ -5,56 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <vector>
 
-#include "vector.hpp"
+#include "matrix.hpp"
 
 namespace {
 
 constexpr Size TILE = 256;
-
-// A thread's scratch space. One spare vector in each row keeps the rows out of each other's cache sets.
-class Matrix {
-   public:
-    Matrix(Size rows, Size columns) : stride(columns + LANES), storage_(rows * stride / LANES) {}
-    float* operator[](Size row) { return reinterpret_cast<float*>(storage_.data()) + row * stride; }
-    const Size stride;
-
-   private:
-    std::vector<Vector> storage_;
-};
-
-// result += left @ right, a block of the result at a time in registers. `left` has `left_stride` floats to a row.
-void add_product(Matrix& result, const float* left, Size left_stride, Matrix& right, Size rows, Size depth, Size columns) {
-    constexpr int BLOCK_ROWS = LANES == 16 ? 8 : 4;
-    for (Size column = 0; column < columns; column += 2 * LANES)
-        for (Size top = 0; top < rows; top += BLOCK_ROWS) {
-            Vector sums[BLOCK_ROWS][2] = {};
-            for (Size inner = 0; inner < depth; ++inner) {
-                const Vector first = load(right[inner] + column), second = load(right[inner] + column + LANES);
-                for (int row = 0; row < BLOCK_ROWS; ++row) {
-                    const float factor = left[(top + row) * left_stride + inner];
-                    sums[row][0] += factor * first, sums[row][1] += factor * second;
-                }
-            }
-#pragma GCC unroll 8
-            for (int row = 0; row < BLOCK_ROWS; ++row) {
-                float* target = result[top + row] + column;
-                store(target, load(target) + sums[row][0]);
-                store(target + LANES, load(target + LANES) + sums[row][1]);
-            }
-        }
-}
-
-void transpose(Matrix& to, Matrix& from, Size rows, Size columns) {
-    for (Size top = 0; top < rows; top += LANES)
-        for (Size left = 0; left < columns; left += LANES) {
-            Vector square[LANES];
-            for (int row = 0; row < LANES; ++row) square[row] = load(from[top + row] + left);
-            ::transpose(square);
-            for (int row = 0; row < LANES; ++row) store(to[left + row] + top, square[row]);
-        }
-}
 
 // eˣ = 2ⁿ eʳ with |r| ≤ ½ ln 2. Unlike std::exp it vectorises, and its range keeps later products off the denormals.
 inline float exponential(float x) {
@@ -120,7 +76,7 @@ extern "C" void gated_residual(float* output, float* gate, const float* hidden, 
                 tile.drop(row, dropout, 0, channel);
             }
             for (Size row = 0; row < 2 * channels; ++row) std::fill_n(mixed[row], TILE, bias[row]);
-            add_product(mixed, weight, channels, active, 2 * channels, channels, tile.count);
+            add_product(mixed, {weight, channels}, active, 2 * channels, channels, tile.count);
             for (Size channel = 0; channel < channels; ++channel) {
                 float *value = mixed[channel], *logit = mixed[channels + channel];
                 const Size start = tile.start(channel);
@@ -174,11 +130,11 @@ extern "C" void gated_residual_backward(float* hidden_grad, float* weight_grads,
                 bias_grad[row] += sum;
             }
             transpose(transposed_active, active, channels, tile.count);
-            add_product(weight_grad, mixed_grad[0], mixed_grad.stride, transposed_active, 2 * channels, tile.count, channels);
+            add_product(weight_grad, mixed_grad, transposed_active, 2 * channels, tile.count, channels);
 
             Matrix& active_grad = active;
             std::fill_n(active_grad[0], channels * active_grad.stride, 0.0f);
-            add_product(active_grad, transposed_weight, 2 * channels, mixed_grad, channels, 2 * channels, tile.count);
+            add_product(active_grad, {transposed_weight, 2 * channels}, mixed_grad, channels, 2 * channels, tile.count);
             for (Size channel = 0; channel < channels; ++channel) {
                 const float *grad_row = active_grad[channel], *slope_row = slope[channel];
                 tile.prefetch(hidden_grad, channel);
