@@ -1,6 +1,7 @@
 source: state-spaces/s4 at v3.0.0, configs/experiment/lra/s4-lra-*.yaml; for scifar, cifar/s4-cifar at e757cef
 reproduced: false
 listed_tasks_only: true
+stand_ins: {listops-generated: listops, pathfinder-generated: pathfinder, pathx-generated: pathx}
 
 model: {d_state: 64, n_layers: 6, bidirectional: true, clip_b: 2.0}
 train: {lr: 0.01, ssm_lr: 0.001, dt_lr: 0.01, weight_decay: 0.05}

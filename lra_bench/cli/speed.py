@@ -34,6 +34,7 @@ def speed(
     layers: Annotated[int, typer.Option(min=1, help="Blocks in the model of a training step.")] = 4,
     precision: Annotated[str, typer.Option(help="32, bf16 or 16.")] = "32",
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    compiled: Annotated[bool, typer.Option("--compile", help="Put each contender through torch.compile.")] = False,
     repeats: Annotated[int, typer.Option(min=1)] = 5,
     limit: Annotated[float, typer.Option(min=0, help="Skip what is set to take more seconds than this.")] = 3,
     style: Annotated[str, typer.Option("--format", help="table or json.")] = "table",
@@ -61,7 +62,7 @@ def speed(
     if not torch.cuda.is_available() if device == "cuda" else precision == "16":
         raise UserError("--device cuda and --precision 16 need a GPU. Use --device cpu, with 32 or bf16.")
 
-    setup = Setup(batch, width, state, layers, precision, device)
+    setup = Setup(batch, width, state, layers, precision, device, compiled)
     rate = matmul_rate(torch.device(device), setup.dtype)
     report = SpeedReport(setup, contenders, repeats, rate, [])
     # An outside layer may print, and standard output may be JSON.

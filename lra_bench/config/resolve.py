@@ -29,6 +29,7 @@ class Recipe:
     train: dict[str, Any] = field(default_factory=dict)
     trainer: dict[str, Any] = field(default_factory=dict)
     tasks: dict[str, Any] = field(default_factory=dict)
+    stand_ins: dict[str, str] = field(default_factory=dict)  # Tasks that borrow another task's entry.
 
 
 def load_recipe(reference: str) -> Recipe:
@@ -104,7 +105,8 @@ def _completed(config: RunConfig) -> RunConfig:
 
 def _recipe_settings(reference: str, task: Task) -> Settings:
     recipe, origin = load_recipe(reference), f"The recipe {reference}"
-    entry = next((recipe.tasks[name] for name in task.lineage if name in recipe.tasks), None)
+    names = (recipe.stand_ins.get(name, name) for name in task.lineage)
+    entry = next((recipe.tasks[name] for name in names if name in recipe.tasks), None)
     if entry is None and recipe.listed_tasks_only:
         raise UserError(f"recipe={reference} has no settings for the task '{task.name}'. Use recipe=small.")
     shared = {"model": recipe.model, "train": recipe.train, "trainer": recipe.trainer}

@@ -80,6 +80,12 @@ def test_every_task_has_a_small_recipe_and_defaults_to_its_published_one(task):
         assert resolve({"task": task, "recipe": "small", "model": model}).model.backbone == model
 
 
+@pytest.mark.parametrize("task", ["listops", "pathfinder", "pathx"])
+def test_a_generated_task_can_borrow_the_published_recipe(task):
+    borrowed, published = resolve({"task": f"{task}-generated", "recipe": "published"}), resolve({"task": task})
+    assert (borrowed.model, borrowed.train) == (published.model, published.train)
+
+
 @pytest.mark.parametrize("recipe", resources.available("recipe"))
 def test_every_recipe_names_its_source(recipe):
     assert load_recipe(recipe).source

@@ -38,6 +38,8 @@ class Benchmark:
     def measure(self, part: str, length: int) -> Iterator[Measurement]:
         """Warm up, then take turns, so that a slow spell of the machine falls on all contenders alike."""
         ready: dict[str, tuple[Work, int]] = {}
+        if self._setup.compiled:
+            torch.compiler.reset()  # After eight variants of one function, torch would stop compiling it.
         for name in self._contenders:
             if self._expected_seconds(name, part, length) > self._limit:
                 yield Measurement(name, part, length, skipped=f"over {self._limit:g} s")

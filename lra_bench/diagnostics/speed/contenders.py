@@ -36,6 +36,7 @@ class Setup:
     layers: int
     precision: str
     device: str
+    compiled: bool = False
 
     @property
     def dtype(self) -> torch.dtype:
@@ -43,6 +44,11 @@ class Setup:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device, self.dtype, enabled=self.precision != "32")
+
+    def placed(self, module: nn.Module) -> nn.Module:
+        if self.compiled:
+            module.compile(dynamic=False)
+        return module.to(self.device)
 
 
 class OwnContender:
@@ -138,12 +144,12 @@ def parse_contender(description: str, setup: Setup) -> Contender:
 def prepare_work(contender: Contender, part: str, length: int, setup: Setup) -> Work | None:
     """None if the contender has no such part."""
     if part == "step":
-        return _training_step(contender.model(length).to(setup.device), length, setup)
+        return _training_step(setup.placed(contender.model(length)), length, setup)
     if part == "kernel":
         if (found := contender.kernel(length)) is None:
             return None
-        return _both_passes(found[1], list(found[0].to(setup.device).parameters()))
-    block = contender.block(length).to(setup.device)
+        return _both_passes(found[1], list(setup.placed(found[0]).parameters()))
+    block = setup.placed(contender.block(length))
     inputs = contender.activations(setup, length).requires_grad_()
     return _both_passes(setup.autocast()(lambda: block(inputs)), [inputs, *block.parameters()])
 
