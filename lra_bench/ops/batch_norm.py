@@ -46,7 +46,8 @@ class _BatchNorm(torch.autograd.Function):
         ctx.save_for_backward(values, weight, mask, count, mean, inverse_deviation)
         ctx.across_ranks = across_ranks
         ctx.mark_non_differentiable(mean, unbiased)
-        return output, mean, unbiased
+        # Compiled, torch 2.11 sends no gradient through a result that was made in place.
+        return output.clone() if torch.compiler.is_compiling() else output, mean, unbiased
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
