@@ -29,8 +29,92 @@ def krylov_reference(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Te
 
 def krylov(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Tensor:
     """`krylov_reference` by repeated squaring: K[i·m + j] = (C Ā^(i·m)) · (Āʲ B̄), with m ≈ √length."""
-    blocks = _blocks(increment, B, C, length)[0].unflatten(1, (-1, C.shape[1]))
+    blocks = _blocks(increment, B, C, length).unflatten(1, (-1, C.shape[1]))
     return blocks.transpose(1, 2).flatten(2)[..., :length]
+
+
+@torch.library.custom_op("lra_bench::krylov", mutates_args=())
+def _blocks(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Tensor:
+    with full_precision(C):
+        fine, coarse, _ = _tables(increment, B, C, length)
+        return coarse @ fine.mT
+
+
+@_blocks.register_fake
+def _(increment: Tensor, B: Tensor, C: Tensor, length: int) -> Tensor:
+    return C.new_empty(len(C), *reversed(_table_rows(C.shape[1], length)))
+
+
+@torch.library.custom_op("lra_bench::krylov_backward", mutates_args=())
+def _gradients(grad: Tensor, increment: Tensor, B: Tensor, C: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Recomputes the tables, so that only one layer holds its powers of Ā at a time."""
+    increment_grad, doublings = increment.new_empty(increment.shape), _doublings(C.shape[1], length)
+    with full_precision(grad):
+        fine, coarse, powers = _tables(increment, B, C, length)
+        fine_grad, coarse_grad = grad.mT @ coarse, grad @ fine
+        tables = fine_grad, coarse_grad, fine, coarse
+        if native.handles(fine, width=fine.shape[-1]):
+            sizes = _native_sizes(fine, coarse, doublings)
+            native.call("krylov_tables_backward", increment_grad, *tables, powers, *sizes)
+        else:
+            for tile in tiles(len(C), increment[0].numel(), TILE_SIZE, C):
+                increment_grad[tile] = _unwind_tables([each[tile] for each in tables], powers[:, tile], doublings)
+    return increment_grad, fine_grad[:, 0].clone(), coarse_grad[:, : C.shape[1]].clone()
+
+
+@_gradients.register_fake
+def _(grad: Tensor, increment: Tensor, B: Tensor, C: Tensor, length: int) -> tuple[Tensor, ...]:
+    return tuple(each.new_empty(each.shape) for each in (increment, B, C))
+
+
+def _save_inputs(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor, int], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:3])
+    ctx.length = inputs[3]
+
+
+_blocks.register_autograd(
+    lambda ctx, grad: (*_gradients(grad, *ctx.saved_tensors, ctx.length), None), setup_context=_save_inputs
+)
+
+
+def _tables(increment: Tensor, B: Tensor, C: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Āʲ B̄ and C Ā^(i·m), each (channels, rows, N), and the increments of Ā^(2ᵈ), (doublings, channels, N, N)."""
+    (channels, kernels, n), doublings = C.shape, _doublings(C.shape[1], length)
+    fine, coarse = (C.new_empty(channels, rows, n) for rows in _table_rows(kernels, length))
+    powers = C.new_empty(len(doublings), channels, n, n)
+    fine[:, 0], coarse[:, :kernels], powers[:1] = B, C, increment
+    if native.handles(fine, width=n):
+        native.call("krylov_tables", fine, coarse, powers, *_native_sizes(fine, coarse, doublings))
+    else:
+        for tile in tiles(channels, n * n, TILE_SIZE, C):
+            _fill_tables(fine[tile], coarse[tile], powers[:, tile], doublings)
+    return fine, coarse, powers
+
+
+def _fill_tables(fine: Tensor, coarse: Tensor, powers: Tensor, doublings: list[Doubling]) -> None:
+    for index, (is_fine, known, total) in enumerate(doublings):
+        power = powers[index]
+        if index:
+            half = powers[index - 1]
+            torch.baddbmm(half, half, half, beta=2, out=power)
+        table = fine if is_fine else coarse
+        source = table[:, : total - known]
+        table[:, known:total] = torch.baddbmm(source, source, power.mT if is_fine else power)
+
+
+def _unwind_tables(tables: list[Tensor], powers: Tensor, doublings: list[Doubling]) -> Tensor:
+    """The increment's gradient. Those of the tables gather, in place, in their first rows."""
+    fine_grad, coarse_grad, fine, coarse = tables
+    power_grad = powers.new_zeros(powers.shape[1:])
+    for index, (is_fine, known, total) in reversed(list(enumerate(doublings))):
+        table, table_grad = (fine, fine_grad) if is_fine else (coarse, coarse_grad)
+        power, source, new_grad = powers[index], table[:, : total - known], table_grad[:, known:total]
+        table_grad[:, : total - known] += torch.baddbmm(new_grad, new_grad, power if is_fine else power.mT)
+        power_grad.baddbmm_(*((new_grad.mT, source) if is_fine else (source.mT, new_grad)))
+        if index:
+            half = powers[index - 1].mT
+            power_grad = torch.baddbmm(power_grad, power_grad, half, beta=2).baddbmm_(half, power_grad)
+    return power_grad
 
 
 def _doublings(kernels: int, length: int) -> list[Doubling]:
@@ -49,94 +133,6 @@ def _table_rows(kernels: int, length: int) -> tuple[int, int]:
     return fine_rows, kernels * -(-length // fine_rows)
 
 
-def _empty_results(increment: Tensor, B: Tensor, C: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    (channels, kernels, n), (fine_rows, coarse_rows) = C.shape, _table_rows(C.shape[1], length)
-    return (
-        C.new_empty(channels, coarse_rows, fine_rows),
-        C.new_empty(channels, fine_rows, n),
-        C.new_empty(channels, coarse_rows, n),
-        C.new_empty(len(_doublings(kernels, length)), channels, n, n),
-    )
-
-
-@torch.library.custom_op("lra_bench::krylov", mutates_args=())
-def _blocks(increment: Tensor, B: Tensor, C: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The kernels in blocks; then, for the backward pass, both tables and the increment of each power."""
-    blocks, fine, coarse, powers = _empty_results(increment, B, C, length)
-    fine[:, 0], coarse[:, : C.shape[1]], powers[:1] = B, C, increment
-    doublings = _doublings(C.shape[1], length)
-    with full_precision(C):
-        if native.handles(fine, width=fine.shape[-1]):
-            native.call("krylov_tables", fine, coarse, powers, *_native_sizes(fine, coarse, doublings))
-        else:
-            for tile in tiles(len(C), increment[0].numel(), TILE_SIZE, C):
-                _fill_tables(fine[tile], coarse[tile], powers[:, tile], doublings)
-        torch.bmm(coarse, fine.mT, out=blocks)
-    return blocks, fine, coarse, powers
-
-
-def _fill_tables(fine: Tensor, coarse: Tensor, powers: Tensor, doublings: list[Doubling]) -> None:
-    for index, (is_fine, known, total) in enumerate(doublings):
-        power = powers[index]
-        if index:
-            half = powers[index - 1]
-            torch.baddbmm(half, half, half, beta=2, out=power)
-        table = fine if is_fine else coarse
-        source = table[:, : total - known]
-        table[:, known:total] = torch.baddbmm(source, source, power.mT if is_fine else power)
-
-
-@torch.library.custom_op("lra_bench::krylov_backward", mutates_args=())
-def _gradients(
-    grad: Tensor, fine: Tensor, coarse: Tensor, powers: Tensor, kernels: int, length: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    increment_grad, doublings = powers.new_empty(powers.shape[1:]), _doublings(kernels, length)
-    with full_precision(grad):
-        fine_grad, coarse_grad = grad.mT @ coarse, grad @ fine
-        tables = fine_grad, coarse_grad, fine, coarse
-        if native.handles(fine, width=fine.shape[-1]):
-            sizes = _native_sizes(fine, coarse, doublings)
-            native.call("krylov_tables_backward", increment_grad, *tables, powers, *sizes)
-        else:
-            for tile in tiles(len(grad), increment_grad[0].numel(), TILE_SIZE, grad):
-                increment_grad[tile] = _unwind_tables([each[tile] for each in tables], powers[:, tile], doublings)
-    return increment_grad, fine_grad[:, 0].clone(), coarse_grad[:, :kernels].clone()
-
-
-def _unwind_tables(tables: list[Tensor], powers: Tensor, doublings: list[Doubling]) -> Tensor:
-    """The increment's gradient. Those of the tables gather, in place, in their first rows."""
-    fine_grad, coarse_grad, fine, coarse = tables
-    power_grad = powers.new_zeros(powers.shape[1:])
-    for index, (is_fine, known, total) in reversed(list(enumerate(doublings))):
-        table, table_grad = (fine, fine_grad) if is_fine else (coarse, coarse_grad)
-        power, source, new_grad = powers[index], table[:, : total - known], table_grad[:, known:total]
-        table_grad[:, : total - known] += torch.baddbmm(new_grad, new_grad, power if is_fine else power.mT)
-        power_grad.baddbmm_(*((new_grad.mT, source) if is_fine else (source.mT, new_grad)))
-        if index:
-            half = powers[index - 1].mT
-            power_grad = torch.baddbmm(power_grad, power_grad, half, beta=2).baddbmm_(half, power_grad)
-    return power_grad
-
-
 def _native_sizes(fine: Tensor, coarse: Tensor, doublings: list[Doubling]) -> tuple[Tensor | int, ...]:
     channels, fine_rows, n = fine.shape
     return fine.new_tensor(doublings, dtype=torch.int64), len(doublings), channels, n, fine_rows, coarse.shape[1]
-
-
-@_gradients.register_fake
-def _(grad: Tensor, fine: Tensor, coarse: Tensor, powers: Tensor, kernels: int, length: int) -> tuple[Tensor, ...]:
-    return powers.new_empty(powers.shape[1:]), fine[:, 0].clone(), coarse[:, :kernels].clone()
-
-
-def _save_tables(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor, int], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*output[1:])
-    ctx.set_materialize_grads(False)
-    ctx.sizes = inputs[2].shape[1], inputs[3]
-
-
-def _backward(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
-    return (None,) * 4 if grad is None else (*_gradients(grad, *ctx.saved_tensors, *ctx.sizes), None)
-
-
-_blocks.register_fake(_empty_results)
-_blocks.register_autograd(_backward, setup_context=_save_tables)

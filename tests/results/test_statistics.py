@@ -18,7 +18,7 @@ CASES = [[0.61, 0.64], [0.5, 0.9, 0.91], [-3.0, 1.0, 4.0, 1.0, 5.0, 9.0], [1e9 +
 def test_estimates_match_scipy(values):
     found, expected = estimate(values), stats.ttest_1samp(values, 0)
     assert (found.n, found.mean, found.std) == pytest.approx((len(values), np.mean(values), stats.tstd(values)))
-    assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), rel=1e-12)
+    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()), rel=1e-12)
     assert p_value(found) == pytest.approx(expected.pvalue, rel=1e-9, abs=0)
 
 
