@@ -91,13 +91,18 @@ def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
     for stage, views in stages.items():
         colour = _STAGE_COLOURS[stage]
         for (eigenvalue_panel, timescale_panel, kernel_panel), view in zip(panels, views, strict=True):
-            _plot_eigenvalues(eigenvalue_panel, view, colour)
+            # Channels that start alike make few points, which would vanish under the trained ones.
+            is_on_top = stage == "initial" and bool(np.allclose(view.A[0], view.A[-1]))
+            _plot_eigenvalues(eigenvalue_panel, view, colour, is_on_top)
             timescale_panel.hist(view.timescales.clip(max=bins[-1]), bins, color=colour, alpha=0.55, label=stage)
             _plot_kernels(kernel_panel, view, colour)
     for layer, (eigenvalue_panel, timescale_panel, kernel_panel) in enumerate(panels, 1):
         eigenvalue_panel.set_ylabel(f"Layer {layer}\nIm λ")
         timescale_panel.set(xscale="log", ylabel="modes")
         kernel_panel.set(xscale="log", yscale="log", ylabel="|K|")
+    eigenvalues = np.stack([view.eigenvalues for views in stages.values() for view in views])
+    _fit_scale(panels[0, 0].set_xscale, panels[0, 0].xaxis, eigenvalues.real)
+    _fit_scale(panels[0, 0].set_yscale, panels[0, 0].yaxis, eigenvalues.imag)
     titles = "Eigenvalues of A", "Memory timescales, 1 / (Δ |Re λ|)", "Kernels: median, 10% to 90%"
     for top, bottom, heading, unit in zip(panels[0], panels[-1], titles, ("Re λ", "steps", "lag + 1"), strict=True):
         top.set_title(heading, fontsize=11)
@@ -107,11 +112,17 @@ def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
     return page
 
 
-def _plot_eigenvalues(panel: Any, view: LayerView, colour: str) -> None:
+def _plot_eigenvalues(panel: Any, view: LayerView, colour: str, is_on_top: bool) -> None:
     panel.axvline(0, color=plotting.COLOURS[1], linewidth=0.8)
-    panel.scatter(view.eigenvalues.real, view.eigenvalues.imag, s=4, color=colour, linewidths=0, rasterized=True)
-    panel.set(xscale="symlog", yscale="symlog")
-    panel.locator_params(numticks=7)
+    style = {"s": 12, "zorder": 3} if is_on_top else {"s": 4}
+    panel.scatter(view.eigenvalues.real, view.eigenvalues.imag, color=colour, linewidths=0, rasterized=True, **style)
+
+
+def _fit_scale(set_scale: Any, axis: Any, values: NDArray[np.float64]) -> None:
+    """Logarithmic to both sides of zero where the values span decades, and otherwise linear."""
+    if np.abs(values).max() > 20:
+        set_scale("symlog")
+        axis.get_major_locator().set_params(numticks=7)
 
 
 def _plot_kernels(panel: Any, view: LayerView, colour: str) -> None:
