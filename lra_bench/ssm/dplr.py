@@ -17,6 +17,7 @@ from lra_bench.errors import UserError
 from lra_bench.hippo.normal_form import from_modes, to_blocks, to_modes
 from lra_bench.ops.backends import BackendChoice, choose_backend
 from lra_bench.ops.cauchy import cauchy
+from lra_bench.ops.real_fft import real_fft
 from lra_bench.ops.vandermonde import vandermonde
 from lra_bench.ssm.discretization import discretize_dense, discretize_diagonal
 from lra_bench.ssm.kernel import ContinuousSystem, Kernel, as_complex, parameter
@@ -72,7 +73,7 @@ class DPLRKernel(Kernel):
             log_poles, gain = discretize_diagonal(poles, torch.ones_like(poles), "bilinear")
             log_poles = log_poles - 1 / size
             weights = numerators * (gain / (1 - torch.exp(size * log_poles)))[:, None]
-            return torch.fft.rfft(vandermonde(weights.to(self.complex_dtype), log_poles, size))
+            return real_fft(vandermonde(weights.to(self.complex_dtype), log_poles, size))
         numerators, poles = (torch.cat([half, half.conj()], -1).to(self.complex_dtype) for half in (numerators, poles))
         warped = (2 * (1 - nodes) / (1 + nodes)).to(self.complex_dtype)
         return cauchy(numerators, warped, poles, backend) * (2 / (1 + nodes)).to(self.complex_dtype)

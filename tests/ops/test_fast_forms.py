@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lra_bench.ops import batch_norm, fft_conv, gated_residual, krylov, native, solve, vandermonde
+from lra_bench.ops.real_fft import real_fft
 from lra_bench.ops.tiling import even_slices, tiles
 from tests.ops.comparing import assert_matches_reference
 
@@ -127,6 +128,11 @@ def test_krylov(path, length, kernels, n):
     noise, B, C = normal((3, n, n), (3, n), (3, kernels, n), dtype=path[0])
     fast, reference = partial(krylov.krylov, length=length), partial(krylov.krylov_reference, length=length)
     assert_matches_reference(fast, reference, ((noise / n**0.5 - torch.eye(n)) / 20, B, C), path[1])
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 64])
+def test_real_fft(length):
+    assert_matches_reference(real_fft, torch.fft.rfft, normal((3, length), dtype=torch.float64), 1e-12)
 
 
 @pytest.mark.parametrize("n", [6, 32, 96])
