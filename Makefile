@@ -35,4 +35,6 @@ lint: install
 	$(BIN)/lint-imports
 
 results: install
-	$(BIN)/python results/rebuild.py
+	$(BIN)/lra-bench report results/tasks --output results/tasks.md
+	$(BIN)/lra-bench report results/initializations --baseline model.init=legs --published none \
+		--output results/initializations.md --figures results/figures
