@@ -66,3 +66,9 @@ def invoke(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "200")
     return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def torch_operations(monkeypatch):
+    """Take the path of a GPU or of torch.compile, without the fused CPU operations."""
+    monkeypatch.setenv("LRA_BENCH_NATIVE", "0")

@@ -56,6 +56,7 @@ def test_a_block_compiles_without_a_graph_break(settings):
     torch.testing.assert_close(*outcomes, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.usefixtures("torch_operations")
 @pytest.mark.parametrize("backbone", BACKBONES)
 @pytest.mark.parametrize(
     ("device", "dtype"),

@@ -16,6 +16,7 @@ BACKBONES = ["dense", "dplr", "diagonal"]
 ON_GPU = [pytest.param("cuda", precision, marks=pytest.mark.gpu) for precision in ("32", "bf16", "16")]
 
 
+@pytest.mark.usefixtures("torch_operations")
 @pytest.mark.parametrize(("accelerator", "precision"), [("cpu", "bf16"), *ON_GPU])
 @pytest.mark.parametrize("model", BACKBONES)
 def test_every_backbone_trains_and_resumes_in_every_precision(task, tmp_path, model, accelerator, precision):
@@ -64,14 +65,15 @@ def test_recomputing_changes_no_bit(task, finished, tmp_path):
     assert asked == [True]
 
 
-def test_a_compiled_run_saves_the_weights_of_a_plain_one(task, finished, tmp_path):
-    graphs = []
+@pytest.mark.usefixtures("torch_operations")
+def test_a_compiled_run_saves_the_weights_of_a_plain_one(task, tmp_path):
+    graphs, (plain, plain_folder) = [], completed(tiny(task), tmp_path / "plain")
     with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph.forward):
         record, folder = completed(tiny(task, {"trainer.compile": True}), tmp_path)
     torch.compiler.reset()
     assert graphs
-    assert load(folder.best_checkpoint)["model"].keys() == load(finished[1].best_checkpoint)["model"].keys()
-    assert record.metrics["test"] == pytest.approx(finished[0].metrics["test"], rel=1e-3)
+    torch.testing.assert_close(load(folder.best_checkpoint)["model"], load(plain_folder.best_checkpoint)["model"])
+    assert record.metrics["test"] == pytest.approx(plain.metrics["test"], rel=1e-5)
 
 
 def test_an_evaluation_computes_each_kernel_once(finished):
