@@ -1,4 +1,5 @@
-source: This project. Sized for two CPU cores.
+source: This project, for two CPU cores. Its figures are in docs/results.md.
+reproduced: true
 
 model: {d_model: 64, n_layers: 4, d_state: 64, norm: batch, bidirectional: true}
 train: {epochs: 2, batch_size: 32, lr: 0.01, ssm_lr: 0.001, weight_decay: 0.05, bucket: true}

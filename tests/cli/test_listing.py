@@ -25,6 +25,12 @@ def test_initializations_say_what_each_backbone_makes_of_them(invoke):
     assert listed["gaussian"].startswith("exact refused refused")
 
 
+def test_recipes_say_whether_they_were_reproduced_and_where_they_come_from(invoke):
+    listed = rows(invoke("list", "recipes"))
+    assert listed["published"].startswith("no state-spaces/s4")
+    assert listed["small"].startswith("yes This project")
+
+
 def test_a_users_files_are_listed_as_text_and_a_broken_one_hides_no_other(invoke, tmp_path):
     (tmp_path / "tasks").mkdir()
     (tmp_path / "tasks/mine.yaml").write_text("extends: delay\ndescription: '[bold]Mine[/]'")

@@ -93,11 +93,11 @@ def test_any_text_survives_a_csv_writer(read, seed):
 
 
 def test_parquet(read, tmp_path):
-    table = duckdb.connect().sql(
-        "SELECT unnest(?) AS Text, unnest(?) AS label, now() AS at",
-        params=[*map(list, zip(*ROWS, strict=True))],
-    )
-    table.write_parquet(str(tmp_path / "t.parquet"))
+    with duckdb.connect() as connection:
+        connection.sql(
+            "SELECT unnest(?) AS Text, unnest(?) AS label, now() AS at",
+            params=[*map(list, zip(*ROWS, strict=True))],
+        ).write_parquet(str(tmp_path / "t.parquet"))
     assert_holds(read(None, "t.parquet"), ROWS)
 
 
