@@ -70,7 +70,7 @@ def _overview(report: Report) -> Table:
     )
     chosen = [cell.chosen for cell in summary.cells.values()]
     legends = {
-        "(2/3) Two of three runs completed.": any(len(group.scores) < len(group.runs) for group in chosen),
+        "(k/n) Only k of the n runs completed.": any(len(group.scores) < len(group.runs) for group in chosen),
         "! Includes runs stuck at chance.": any(group.at_chance for group in chosen),
         "Some settings were chosen on validation; each task's table says which.": any(
             cell.tuned_keys for cell in summary.cells.values()
