@@ -6,6 +6,7 @@ from lra_bench.catalog import STATE_SPACE_BACKBONES
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.structured import departures, digest
 from lra_bench.config.task import Task
+from lra_bench.errors import UserError
 
 
 def run_name(config: RunConfig, task: Task) -> str:
@@ -15,3 +16,10 @@ def run_name(config: RunConfig, task: Task) -> str:
     init = [model.init] if model.backbone in STATE_SPACE_BACKBONES else []
     words = [task.name, model.backbone, *init, f"seed{config.seed}", run_id]
     return "-".join(re.sub(r"[^A-Za-z0-9+-]+", "_", word)[:40] for word in words)
+
+
+def namesakes(first: str, second: str) -> UserError:
+    return UserError(
+        f"The tasks {first} and {second} would share their runs, because a run is named for its task's file "
+        "and not for any path. Give one file another name."
+    )

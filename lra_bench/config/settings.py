@@ -46,10 +46,11 @@ def flatten(content: Mapping[str, Any], prefix: str = "") -> Settings:
     """Turn nested mappings into dotted keys."""
     flat: Settings = {}
     for name, value in content.items():
-        if isinstance(value, Mapping) and not prefix.startswith(_LAYER_ARGS):
-            flat |= flatten(value, f"{prefix}{name}.")
-        else:
-            flat[f"{prefix}{name}"] = value
+        is_section = isinstance(value, Mapping) and not prefix.startswith(_LAYER_ARGS)
+        for key, item in flatten(value, f"{prefix}{name}.").items() if is_section else [(f"{prefix}{name}", value)]:
+            if key in flat:
+                raise UserError(f"'{key}' is set twice, once nested and once with dots. Keep one.")
+            flat[key] = item
     return flat
 
 

@@ -6,7 +6,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 from omegaconf import OmegaConf
 from omegaconf.errors import (
@@ -23,9 +24,29 @@ Schema = TypeVar("Schema")
 
 def build(schema: type[Schema], content: Mapping[str, Any], origin: str) -> Schema:
     """An instance of the dataclass `schema`. `origin` names the file in any error."""
+    _check_shape(schema, content, "", origin)
     with explained(origin):
         merged = OmegaConf.merge(OmegaConf.structured(schema), literal(content))
         return cast(Schema, OmegaConf.to_object(merged))
+
+
+def _check_shape(kind: Any, value: Any, key: str, origin: str) -> None:
+    """OmegaConf names no key when a list, a mapping and a plain value are mistaken for each other."""
+    if kind is Any or value is None:
+        return
+    kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
+    expected = Mapping if get_origin(kind) is dict or dataclasses.is_dataclass(kind) else get_origin(kind)
+    if expected is not next((shape for shape in (list, Mapping) if isinstance(value, shape)), None):
+        wording = {list: "a list, as in [a, b]", Mapping: "a mapping, as in {key: value}", None: "one plain value"}
+        raise UserError(f"{origin}: '{key}' has the wrong type. It takes {wording[expected]}, not {value!r:.60}.")
+    if expected is list:
+        for index, item in enumerate(value):
+            _check_shape(get_args(kind)[0], item, f"{key}[{index}]", origin)
+    elif expected is Mapping:
+        fields = {each.name: each.type for each in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else None
+        for name, item in value.items():
+            inner = get_args(kind)[1] if fields is None else fields.get(name, Any)
+            _check_shape(inner, item, f"{key}.{name}".lstrip("."), origin)
 
 
 def literal(value: Any) -> Any:

@@ -43,6 +43,11 @@ class Task:
     select: str
     select_mode: str
 
+    @property
+    def folders(self) -> list[Path]:
+        """Of the user's files among `files`. Modules that the task names may lie there."""
+        return [file.parent for file in self.files if not _is_bundled(file)]
+
 
 def load_task(reference: str) -> Task:
     path = resources.find("task", reference)
@@ -67,6 +72,16 @@ def load_task(reference: str) -> Task:
         select=select,
         select_mode=definition.select_mode or ("max" if select == "accuracy" else "min"),
     )
+
+
+def redefines_bundled_task(task: Task) -> bool:
+    """Whether it takes a bundled task's name for other examples, which published figures say nothing about."""
+    namesake = resources.bundled_folder("task") / f"{task.name}.yaml"
+    return namesake.is_file() and _examples_of(task) != _examples_of(load_task(str(namesake)))
+
+
+def _examples_of(task: Task) -> list[Any]:
+    return [*map(departures, (task.source, task.input, task.splits)), task.objective]
 
 
 def _is_bundled(path: Path) -> bool:
@@ -129,7 +144,7 @@ def _merged(inherited: Any, own: Any) -> Any:
 
 
 def _definition(content: dict[str, Any], path: Path) -> Definition:
-    outline = build(Definition, content, str(path))
+    outline = build(Definition, content | {"description": content.get("description") or ""}, str(path))
     with _naming(path):
         source = _schema_of("source", outline.source, {name: kind.schema for name, kind in KINDS.items()})
         encoding = _schema_of("input", outline.input, INPUT_SCHEMAS)

@@ -125,7 +125,7 @@ def _members(path: Path, file: IO[bytes], wanted: Callable[[str], Any]) -> Itera
         return
     for inner, open_entry in entries:
         name = posixpath.normpath(f"{path.name}/{plain_name(inner)}")
-        if wanted(name) and not any(map(is_hidden, inner.split("/"))):
+        if not any(map(is_hidden, inner.split("/"))) and wanted(name):
             with open_entry() as entry:
                 yield Member(name, f"{inner} in {path}", _decompressed(entry))
 

@@ -37,6 +37,7 @@ def build(examples: Iterable[Example], reading: Reading, folder: Path) -> None:
     task, encoder = reading.task, encoder_for(reading.task.input)
     with Spool(reading.scratch) as spool:
         found, coder = _collect(examples, reading, encoder, spool)
+        _check_given_splits(found, reading)
         usable = np.array([bool(row.places) for row in found])
         members = splits.assign([row.split for row in found], usable, task.splits)
         rows = {split: [found[index] for index in members[split]] for split in SPLITS}
@@ -99,6 +100,21 @@ def _collect(
     if coder is None:
         raise UserError(f"The source of the task '{task.name}' has no examples.")
     return rows, coder
+
+
+def _check_given_splits(rows: list[_Row], reading: Reading) -> None:
+    task = reading.task
+    declared = getattr(task.source, "path", None)
+    for split in sorted(declared.keys() - {row.split for row in rows}) if isinstance(declared, dict) else ():
+        raise UserError(f"source.path.{split} has no examples. Fill it, or leave it out to cut {split} from train.")
+    if task.objective == "classification" and not (task.classes or reading.classes):
+        labels = {split: {row.target for row in rows if row.split == split and row.places} for split in SPLITS}
+        for split in SPLITS:
+            if labels["train"] and labels[split] and labels["train"].isdisjoint(labels[split]):
+                raise UserError(
+                    f"The {split} split shares no class with train: it has '{min(labels[split])}', and train has "
+                    f"'{min(labels['train'])}'. Spell the labels alike, or list them under 'classes'."
+                )
 
 
 def _hash(content: bytes) -> bytes:

@@ -6,7 +6,6 @@ Each definition of a task's data has a folder. In it, every import is a subfolde
 
 import os
 import shutil
-import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -17,9 +16,10 @@ from platformdirs import user_cache_path
 from lra_bench.config.structured import departures, digest
 from lra_bench.config.task import Task
 from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, PreparedData
-from lra_bench.data.stamps import declared_paths, stamp
+from lra_bench.data.stamps import declared_functions, declared_paths, stamp
 from lra_bench.errors import UserError
 from lra_bench.files import read_versioned_json, write_json
+from lra_bench.imports import modules_in
 
 _CURRENT = "current.json"
 
@@ -59,7 +59,8 @@ def _key(task: Task) -> str:
     """Covers all that shapes the arrays. Tasks that differ only in name or metrics share them."""
     sections = [departures(section) for section in (task.source, task.input, task.splits)]
     paths = getattr(task.source, "path", None)
-    return digest([*sections, paths, task.version, task.objective, task.classes])[:12]
+    code_folders = list(map(str, task.folders)) if declared_functions(task) else []
+    return digest([*sections, paths, task.version, task.objective, task.classes, *code_folders])[:12]
 
 
 def _home(task: Task) -> Path:
@@ -72,8 +73,6 @@ def _import(task: Task, paths: list[Path], download: bool) -> PreparedData:
     from lra_bench.data.reading import Reading
     from lra_bench.data.sources import locate, read
 
-    # Modules that a task names may lie beside its file.
-    sys.path.extend({str(file.parent) for file in task.files if task.reference != task.name} - set(sys.path))
     before = stamp(task)
     downloads = cache_root() / "downloads"
     paths = locate(task, paths or declared_paths(task), downloads, offline=not download)
@@ -82,7 +81,7 @@ def _import(task: Task, paths: list[Path], download: bool) -> PreparedData:
     staging.mkdir()
     try:
         reading = Reading(task, paths, staging, downloads, offline=not download)
-        with closing(read(reading)) as examples:
+        with modules_in(task.folders), closing(read(reading)) as examples:
             build(examples, reading, staging)
         folder = _publish(staging, _home(task))
     finally:

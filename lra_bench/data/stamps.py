@@ -2,17 +2,22 @@
 
 import importlib.machinery
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from lra_bench.config.structured import digest
 from lra_bench.config.task import Task
+from lra_bench.imports import search_path
 
 
 def declared_paths(task: Task) -> list[Path]:
     path = getattr(task.source, "path", None)
     return [Path(item) for item in (path.values() if isinstance(path, dict) else [path]) if item]
+
+
+def declared_functions(task: Task) -> list[str]:
+    """The import paths of the user's code that shapes the data."""
+    return list(filter(None, (getattr(task.source, "function", None), getattr(task.input, "tokenizer", None))))
 
 
 def stamp(task: Task) -> str | None:
@@ -42,10 +47,9 @@ def files_under(path: Path, _above: frozenset[Path] = frozenset()) -> Iterator[P
 
 def _modules(task: Task) -> Iterator[Path]:
     """The files of the functions that the task names, found without importing them."""
-    roots = [*sys.path, *(str(file.parent) for file in task.files), str(Path.cwd())]
-    for name in (getattr(task.source, "function", None), getattr(task.input, "tokenizer", None)):
-        folders = roots
-        for part in (name or "").partition(":")[0].split("."):
+    for name in declared_functions(task):
+        folders = search_path(task.folders)
+        for part in name.partition(":")[0].split("."):
             if not part or not (spec := importlib.machinery.PathFinder.find_spec(part, folders)):
                 break
             if spec.origin:

@@ -29,7 +29,7 @@ class Labels:
         label = self._spelling(value)
         if self.listed:
             return self._listed_as(label, self.listed)
-        if label.casefold() in ("nan", "na", "n/a", "#n/a", "null"):
+        if label.casefold() in ("nan", "na", "n/a", "#n/a", "null", "inf", "-inf"):
             raise UserError(f"the label '{label}' looks like a missing value. If it is a class, list 'classes'.")
         if _FRACTION.fullmatch(label):
             raise UserError(f"the label {label} is a fraction. Set 'objective: regression', or list 'classes'.")

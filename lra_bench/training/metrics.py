@@ -1,7 +1,6 @@
 """A task's loss and its torchmetrics."""
 
 import copy
-import sys
 import warnings
 
 import torch
@@ -13,7 +12,7 @@ from torchmetrics.classification import MulticlassAccuracy
 from lra_bench.config.task import Task
 from lra_bench.config.task_schema import Metric as MetricSpec
 from lra_bench.errors import UserError
-from lra_bench.imports import import_object
+from lra_bench.imports import import_object, modules_in
 
 
 class Scorer:
@@ -26,10 +25,9 @@ class Scorer:
             self.metrics["accuracy"] = MulticlassAccuracy(n_outputs, average="micro")
         else:
             self.metrics["mse"] = MeanSquaredError()
-        if task.metrics and task.reference != task.name:  # A user's own metric may lie beside the task's file.
-            sys.path.extend({str(file.parent) for file in task.files} - set(sys.path))
-        for name, spec in task.metrics.items():
-            self.metrics[name] = self._tried(name, spec, n_outputs)
+        self._folders = task.folders
+        with modules_in(self._folders):
+            self.metrics |= {name: self._tried(name, spec, n_outputs) for name, spec in task.metrics.items()}
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(outputs, targets) if self.classifies else F.mse_loss(outputs, targets)
@@ -40,10 +38,11 @@ class Scorer:
         targets = targets if self.classifies else targets.double()
         # Some metrics raise on NaN, and the rest would report a figure that means nothing.
         is_finite = bool(outputs.isfinite().all())
-        values = {
-            name: self._value(metric, outputs, targets) if is_finite else torch.nan
-            for name, metric in self.metrics.items()
-        }
+        with modules_in(self._folders):
+            values = {
+                name: self._value(metric, outputs, targets) if is_finite else torch.nan
+                for name, metric in self.metrics.items()
+            }
         return {**values, "loss": self.loss(outputs, targets).item(), "examples": len(targets)}
 
     def _value(self, template: Metric, outputs: Tensor, targets: Tensor) -> float:

@@ -1,7 +1,7 @@
 import pytest
 
 from lra_bench import resources
-from lra_bench.config.task import load_task
+from lra_bench.config.task import load_task, redefines_bundled_task
 from lra_bench.errors import UserError
 
 TABLE = "source: {kind: table, path: reviews.csv, input: text, target: sentiment}\n"
@@ -67,6 +67,12 @@ def test_a_task_may_extend_the_bundled_one_that_it_hides(load, tmp_path, monkeyp
     assert (load_task("smnist").input.mean, load_task("psmnist").input.mean) == (3, 0)
 
 
+@pytest.mark.parametrize(("edit", "redefines"), [("description:", False), ("input: {order: bit-reversal}", True)])
+def test_a_bundled_name_on_other_examples_is_noticed(load, edit, redefines):
+    assert redefines_bundled_task(load(f"extends: smnist\n{edit}", "smnist.yaml")) == redefines
+    assert not redefines_bundled_task(load(f"extends: smnist\n{edit}"))
+
+
 def test_regression_selects_the_least_error(load):
     task = load(TABLE + BYTES + "objective: regression")
     assert (task.select, task.select_mode) == ("mse", "min")
@@ -86,7 +92,10 @@ def test_regression_selects_the_least_error(load):
         (TABLE + BYTES.replace("1024", "long"), "'input.max_length' has the wrong type"),
         (TABLE + BYTES.replace("1024", "1000000000"), "limit of 262,144"),
         (TABLE + BYTES + "splits: {val: 0.5, test: 0.5}", "together below 1"),
-        (TABLE + BYTES + "splits: 3", "wrong type"),
+        (TABLE + BYTES + "splits: 3", "'splits' has the wrong type. It takes a mapping"),
+        (TABLE + BYTES + "metrics: [f1]", "'metrics' has the wrong type. It takes a mapping"),
+        (TABLE + BYTES + "classes: {a: 0}", "'classes' has the wrong type. It takes a list"),
+        (TABLE + BYTES + "splits: {val: [0.1]}", "'splits.val' has the wrong type. It takes one plain value"),
         (TABLE + BYTES + "select: f1", "select cannot be 'f1'"),
         (TABLE + BYTES + "select: f\nmetrics: {f: {path: a.B}}", "select_mode: max or min"),
         (TABLE + BYTES + "metrics: {f: {args: {}}}", "'metrics.f.path' is required"),

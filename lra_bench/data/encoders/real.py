@@ -107,6 +107,10 @@ class PixelEncoder(_RealEncoder):
             image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
         if image.mode.startswith(("I", "F")):
             raise UserError("the image has more than 8 bits a pixel. Convert it, or supply arrays as a series.")
+        if image.mode in ("LA", "RGBA"):
+            *colors, alpha = np.ptp(np.asarray(image), axis=(0, 1))
+            if alpha and not any(colors):
+                raise UserError("the image is drawn only in its transparency, which is not read. Give it a background.")
         is_gray = color == "gray" if color else image.mode in ("1", "L", "LA")
         image = image.convert("L" if is_gray else "RGB")
         if size is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from lra_bench.config import task_schema as schema
 from lra_bench.data.encoders.base import Encoder, cut
 from lra_bench.errors import UserError
-from lra_bench.imports import import_object
+from lra_bench.imports import import_object, reporting_errors
 
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<eos>")
 _UNKNOWN, _END = 1, 2
@@ -94,9 +94,12 @@ class TokenEncoder(_VocabularyEncoder):
         return joined.encode(), truncated
 
     def _tokens(self, value: Any) -> list[str]:
-        if isinstance(value, str) and self._tokenize is None:
-            return value.split()
-        tokens = np.asarray(list(self._tokenize(value)) if self._tokenize and isinstance(value, str) else value)
+        if isinstance(value, str):
+            if self._tokenize is None:
+                return value.split()
+            with reporting_errors("input.tokenizer, which must turn a text into a list,"):
+                value = np.asarray(list(self._tokenize(value)))
+        tokens = np.asarray(value)
         if tokens.ndim != 1 or (tokens.size and tokens.dtype.kind not in "iuU"):
             raise UserError("tokens must be a text, or a flat list of words or whole numbers.")
         return list(map(str, tokens.tolist()))

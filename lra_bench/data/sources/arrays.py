@@ -23,13 +23,16 @@ def read(reading: Reading) -> Iterator[Example]:
     source = cast(Arrays, reading.task.source)
     for given, paths in paths_by_split(reading):
         found = _places(paths)
+        first, target, unnamed = _key(as_list(source.input)[0]), _key(source.target), given or "train"
         in_splits = {split: _of_split(found, split) for split in ([given] if given else SPLITS)}
-        in_splits = {split: places for split, places in in_splits.items() if places}
-        first = _key(as_list(source.input)[0])
+        in_splits = {split: places for split, places in in_splits.items() if places.keys() & {first, target}}
+        where = ", ".join(map(str, paths))
+        if first in found and unnamed in in_splits:
+            raise UserError(f"{where} has '{first}' as well as arrays named for {unnamed}. Keep one or the other.")
         if first in found or not in_splits:
-            in_splits = {given or "train": found}
+            in_splits = {unnamed: found, **in_splits}
         for split, places in in_splits.items():
-            yield from _examples(source, places, split, ", ".join(map(str, paths)))
+            yield from _examples(source, places, split, where)
 
 
 def _key(name: object) -> str:

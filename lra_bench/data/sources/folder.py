@@ -1,18 +1,18 @@
 """A folder for each class, of images or text files, perhaps under a folder for each split."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from lra_bench.data.archives import decode, walk
+from lra_bench.data.archives import decode, plain_name, walk
 from lra_bench.data.reading import Example, Reading
 from lra_bench.data.sources import images
-from lra_bench.data.sources.given_splits import SPLIT_NAMES, paths_by_split
+from lra_bench.data.sources.given_splits import SPLIT_NAMES, paths_by_split, split_in
 from lra_bench.data.spool import Spool
 from lra_bench.errors import UserError
 
-_NOT_TEXT = (*images.SUFFIXES, ".tar", ".tgz", ".zip", ".yaml", ".yml", "/thumbs.db", "/desktop.ini")
+_NOT_EXAMPLES = (".tar", ".tgz", ".zip", ".yaml", ".yml", "/thumbs.db", "/desktop.ini")
 
 
 def read(reading: Reading) -> Iterator[Example]:
@@ -23,20 +23,19 @@ def read(reading: Reading) -> Iterator[Example]:
 
 def _examples(reading: Reading, given: str | None, paths: list[Path], spool: Spool) -> Iterator[Example]:
     kind = reading.task.input.kind
-    files = {
-        member.name: (spool.append(member.read()), member.origin)
-        for member in walk(paths, _is_image if kind == "pixels" else _is_text)
-    }
-    below = _below_root(list(files), paths[0] if given and paths[0].is_dir() else None)
-    has_splits = not given and any(SPLIT_NAMES.get(parts[0].lower()) == "train" for parts in below.values())
-    has_splits = has_splits and max(map(len, below.values())) > 2  # Or else "train" is a class.
+    content = "images" if kind == "pixels" else "text files"
+    files, others = _spooled(paths, kind, spool)
+    root = _root(list(files), paths[0] if given and paths[0].is_dir() else None)
+    below = {name: name.removeprefix(root).split("/") for name in files}
     if not any(len(parts) > 1 for parts in below.values()):
-        content = "images" if kind == "pixels" else "text files"
         raise UserError(f"{paths[0]} must hold two or more folders of {content}, one for each class.")
+    splits = {} if given else _split_folders(below.values())
+    has_splits = bool(splits)
+    reading.skipped += [f"{name.removeprefix(root)} (wrong type of file)" for name in others if name.startswith(root)]
     for name in sorted(files, key=below.__getitem__):
         place, origin = files[name]
         parts = below[name]
-        split = SPLIT_NAMES.get(parts[0].lower()) if has_splits else given or "train"
+        split = splits.get(parts[0]) if has_splits else given or "train"
         if split is None or len(parts) < 2 + has_splits:
             reading.skipped.append(f"{'/'.join(parts)} (outside the class folders)")
         elif value := _content(spool[place], kind, origin):
@@ -45,21 +44,43 @@ def _examples(reading: Reading, given: str | None, paths: list[Path], spool: Spo
             reading.skipped.append(f"{'/'.join(parts)} (empty or unreadable)")
 
 
-def _is_image(name: str) -> bool:
-    return name.lower().endswith(images.SUFFIXES)
+def _spooled(paths: list[Path], kind: str, spool: Spool) -> tuple[dict[str, tuple[int, str]], list[str]]:
+    """The place and origin of each file of the input's kind, by name, and the names of the other files."""
+    others = set()
+
+    def is_wanted(name: str) -> bool:
+        if name.lower().endswith(_NOT_EXAMPLES):
+            return False
+        is_of_kind = name.lower().endswith(images.SUFFIXES) == (kind == "pixels")
+        if not is_of_kind:
+            others.add(name)
+        return is_of_kind
+
+    files = {member.name: (spool.append(member.read()), member.origin) for member in walk(paths, is_wanted)}
+    return files, sorted(others - {plain_name(path.as_posix()) for path in paths})
 
 
-def _is_text(name: str) -> bool:
-    return not name.lower().endswith(_NOT_TEXT)
+def _split_folders(files: Collection[list[str]]) -> dict[str, str]:
+    """The split that each top folder stands for. Empty if the top folders are classes, of which "train" may be one."""
+    tops, nested = ({parts[0] for parts in files if len(parts) > depth} for depth in (1, 2))
+    splits = {top: split for top in sorted(tops) if (split := split_in(top))}
+    if splits.keys() != tops:  # Among other folders, "toy_train" is more likely a class than a split.
+        splits = {top: split for top, split in splits.items() if top.lower() in SPLIT_NAMES}
+    if not nested & splits.keys():
+        return {}
+    if "train" not in splits.values():
+        raise UserError(
+            f"'{min(nested & splits.keys())}' holds folders and is named like a split, but there is no 'train' "
+            "beside it. Move the training classes into train/, or rename it if it is a class."
+        )
+    return splits
 
 
-def _below_root(names: list[str], root: Path | None) -> dict[str, list[str]]:
-    """The parts of each name below `root`, which by default is the deepest folder that holds them all."""
-    if root is not None and all(name.startswith(f"{root.as_posix()}/") for name in names):
-        prefix = root.as_posix()
-    else:
-        prefix = posixpath.commonprefix(names).rpartition("/")[0]
-    return {name: name[len(prefix) :].lstrip("/").split("/") for name in names}
+def _root(names: list[str], folder: Path | None) -> str:
+    """The start that the names share, with its slash: `folder`, or else the deepest folder that holds them all."""
+    if folder is not None and all(name.startswith(f"{folder.as_posix()}/") for name in names):
+        return f"{folder.as_posix()}/"
+    return "".join(posixpath.commonprefix(names).rpartition("/")[:2])
 
 
 def _content(content: bytes, kind: str, origin: str) -> Any:

@@ -1,36 +1,21 @@
 """Sources that are Python objects: a torchvision dataset, or a user's function."""
 
 import inspect
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, cast
 
 from lra_bench.config.task_sources import Python, Torchvision
 from lra_bench.data.reading import Example, Reading
 from lra_bench.data.sources.given_splits import split_named
 from lra_bench.errors import UserError, suggest
-from lra_bench.imports import import_object
-
-
-@contextmanager
-def _reported(name: str) -> Iterator[None]:
-    """Others' code can raise anything. Say what and where, without a traceback."""
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = "" if frame.filename == __file__ else f" at {frame.filename}, line {frame.lineno}"
-        raise UserError(f"{name} raised {type(error).__name__}{where}: {error}") from error
+from lra_bench.imports import import_object, reporting_errors
 
 
 def read_function(reading: Reading) -> Iterator[Example]:
     source = cast(Python, reading.task.source)
     if len(reading.paths) > 1:
         raise UserError(f"{source.function} takes one path, and --from gives {len(reading.paths)}.")
-    with _reported(source.function):
+    with reporting_errors(source.function):
         items = import_object(source.function)(*reading.paths, **source.args)
         for number, item in enumerate(items, 1):
             origin = f"{source.function}, example {number}"
@@ -45,7 +30,7 @@ def read_function(reading: Reading) -> Iterator[Example]:
 def read_torchvision(reading: Reading) -> Iterator[Example]:
     source = cast(Torchvision, reading.task.source)
     reading.variant = source.name
-    with _reported(f"torchvision's {source.name}"):
+    with reporting_errors(f"torchvision's {source.name}"):
         for split, dataset in _datasets(source, reading):
             for index in range(len(dataset)):
                 image, target = dataset[index]

@@ -64,7 +64,8 @@ def test_arrays_may_bring_their_own_splits(new_task, tmp_path):
         np.save(tmp_path / "npy" / name, array)
     for split, part in parts.items():
         np.savez(tmp_path / "npz" / split, x=X[part], y=Y[part])
-    for path in ("keras.npz", "npy", "npz", {split: f"npz/{split}.npz" for split in parts}):
+    np.savez(tmp_path / "plain.npz", **{name.removesuffix("_train"): array for name, array in arrays.items()})
+    for path in ("keras.npz", "plain.npz", "npy", "npz", {split: f"npz/{split}.npz" for split in parts}):
         data = prepare(new_task(source={"kind": "arrays", "path": path}, input={"kind": "series"}))
         np.testing.assert_array_equal(whole(data, "test").inputs, X[15:])
         np.testing.assert_array_equal(whole(data, "train").targets, Y[random_split(14, 1)[0]])
@@ -86,6 +87,9 @@ def test_padded_series_are_standardised_and_padded_with_zeros(new_task, tmp_path
     ("arrays", "message"),
     [
         ({"x": X, "labels": Y}, "no array 'y'"),
+        ({"x": X, "y": Y, "x_train": X, "y_train": Y}, "Keep one or the other"),
+        ({"x": X, "y": np.where(Y, Y, np.inf)}, "row 0 .*inf"),
+        ({"x": X, "y": Y, "x_test": X, "y_test": Y + 3}, "test split shares no class with train"),
         ({"x": X, "y": Y[:5]}, "20, 5 rows"),
         ({"x": np.where(X[7, 3, 1] == X, np.nan, X), "y": Y}, "row 7 .*NaN"),
         ({"x": np.array([[1], [1, 2]], object), "y": Y}, "Python objects"),
@@ -106,6 +110,57 @@ def test_a_folder_of_texts_with_splits(new_task, tmp_path):
         data = prepare(new_task(source={"kind": "folder", "path": path}, input={"kind": "bytes"}))
         assert all(labelled_texts(data, s) == [(f"{s}\nx", "x"), (f"{s}\ny", "y")] for s in SPLITS)
         assert data.statistics["skipped"][-1].endswith("x/empty.txt (empty or unreadable)")
+
+
+def texts_in(*folders):
+    return {f"{folder}/{n}.txt": f"{folder} {n}".encode() for folder in folders for n in range(5)}
+
+
+@pytest.mark.parametrize(
+    ("train", "test"), [("Training", "TEST"), ("training_set", "test_set"), ("seg_train", "seg_test")]
+)
+def test_split_folders_are_known_by_their_usual_names(new_task, tmp_path, train, test):
+    as_folder(tmp_path / "texts", texts_in(*(f"{split}/{label}" for split in (train, test) for label in "xy")))
+    data = prepare(new_task(source={"kind": "folder", "path": "texts"}, input={"kind": "bytes"}))
+    assert data.classes == ["x", "y"]
+    assert [text.partition("/")[0] for text, _ in labelled_texts(data, "test")] == [test] * 10
+
+
+def test_a_class_may_be_named_like_a_split(new_task, tmp_path):
+    as_folder(tmp_path / "texts", texts_in("toy_train/a", "toy_train/b", "doll/a"))
+    data = prepare(new_task(source={"kind": "folder", "path": "texts"}, input={"kind": "bytes"}))
+    assert data.classes == ["doll", "toy_train"]
+
+
+def test_a_test_folder_beside_the_classes_is_refused(new_task, tmp_path):
+    as_folder(tmp_path / "texts", texts_in("x", "y", "test/x", "test/y"))
+    with pytest.raises(UserError, match="no 'train' beside it"):
+        prepare(new_task(source={"kind": "folder", "path": "texts"}, input={"kind": "bytes"}))
+
+
+def test_a_declared_split_may_not_be_empty(new_task, tmp_path):
+    np.savez(tmp_path / "a.npz", x=X, y=Y)
+    np.savez(tmp_path / "b.npz", x=X[:0], y=Y[:0])
+    source = {"kind": "arrays", "path": {"train": "a.npz", "test": "b.npz"}}
+    with pytest.raises(UserError, match=r"source\.path\.test has no examples"):
+        prepare(new_task(source=source, input={"kind": "series"}))
+
+
+def test_files_of_another_type_are_listed_once(new_task, tmp_path):
+    files = {f"{label}/{n}.png": png(noise(1, 4, 4)[0]) for label in "xy" for n in range(5)}
+    files |= {"x/photo.heic": b"?", "x/Thumbs.db": b"?", "x/.DS_Store": b"?"}
+    as_folder(tmp_path / "images", files)
+    as_zip(tmp_path / "packed", under("wrapper", files))
+    for path in ("images", "packed"):
+        data = prepare(new_task(source={"kind": "folder", "path": path}, input={"kind": "pixels"}))
+        assert data.statistics["skipped"] == ["x/photo.heic (wrong type of file)"]
+
+
+def test_an_image_drawn_only_in_its_transparency_is_refused(new_task, tmp_path):
+    ink = np.dstack([np.zeros((4, 4, 3), np.uint8), noise(1, 4, 4)[0]])
+    as_folder(tmp_path / "images", {f"{label}/{n}.png": png(ink) for label in "xy" for n in range(5)})
+    with pytest.raises(UserError, match=r"0\.png: .*transparency"):
+        prepare(new_task(source={"kind": "folder", "path": "images"}, input={"kind": "pixels"}))
 
 
 def test_a_folder_of_images_of_several_sizes(new_task, tmp_path):
@@ -169,9 +224,27 @@ def test_functions_beside_the_task_supply_examples_and_tokens(new_task, write_mo
 
 @pytest.mark.parametrize(
     ("body", "message"),
-    [("yield 1 / 0", r"ZeroDivisionError at .*my_examples\.py, line 2"), ("yield 'a'", "example 1 must be")],
+    [
+        ("yield 1 / 0", r"ZeroDivisionError at .*my_examples\.py, line 2"),
+        ("yield 'a'", "example 1 must be"),
+        ("pass\nundefined", r"Importing .* NameError at .*my_examples\.py, line 3"),
+        ("yield 'a', 0\ntokens = int", r"example 1: input\.tokenizer.* ValueError"),
+    ],
 )
 def test_a_faulty_function_is_named(new_task, write_module, body, message):
-    write_module(f"def examples():\n    {body}\n")
+    write_module(f"tokens = list\ndef examples(): {body}\n")
+    source = {"kind": "python", "function": "my_examples:examples"}
     with pytest.raises(UserError, match=message):
-        prepare(new_task(source={"kind": "python", "function": "my_examples:examples"}, input={"kind": "bytes"}))
+        prepare(new_task(source=source, input={"kind": "tokens", "tokenizer": "my_examples:tokens"}))
+
+
+def test_two_tasks_may_each_have_a_module_of_one_name(tmp_path):
+    for word in ("first", "second"):
+        (tmp_path / word).mkdir()
+        (tmp_path / word / "loader.py").write_text(f"def examples(): return [('{word}', n % 2) for n in range(20)]")
+        (tmp_path / word / "task.yaml").write_text(
+            "source: {kind: python, function: 'loader:examples'}\ninput: {kind: bytes}"
+        )
+    for word in ("first", "second", "first"):
+        data = prepare(load_task(str(tmp_path / word / "task.yaml")))
+        assert {text for text, _ in labelled_texts(data, "train")} == {word}
