@@ -1,5 +1,6 @@
 """`sweep`, `status`, and the hidden command that a Slurm job runs."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,8 +39,8 @@ def sweep(
         raise UserError("--jobs is for this machine. With --slurm, set max_concurrent in the profile.")
     study, profile = load_sweep(reference), load_profile(slurm) if slurm else None
     runs = plan_runs(expand(study, parse_sweep_overrides(overrides or [])), profile)
-    _check_plugins(runs)
     out = out.expanduser().resolve()
+    _check_plugins(runs, out)
     if dry_run:
         from lra_bench.sweeps.display import print_plan
 
@@ -72,15 +73,35 @@ def run_entry(launch: Path, index: int, max_requeues: int = 0) -> None:
         raise typer.Exit(1)
 
 
-def _check_plugins(runs: "list[PlannedRun]") -> None:
-    from lra_bench.sweeps.code import import_paths
+def _check_plugins(runs: "list[PlannedRun]", out: Path) -> None:
+    from lra_bench.config.plugins import edited_plugins, import_paths, warn_of_edits
+    from lra_bench.results.record import RunFolder
     from lra_bench.sweeps.plan import blaming
 
-    for run in {repr(run.config.model): run for run in runs if import_paths(run.config.model)}.values():
+    with_plugins = [run for run in runs if import_paths(run.config.model)]
+    for run in {repr(run.config.model): run for run in with_plugins}.values():
         from lra_bench.models import check_plugins
 
         with blaming(run.settings):
             check_plugins(run.config.model)
+    edited: set[str] = set()
+    for run in with_plugins:
+        with suppress(UserError):  # A damaged record is reported with its run.
+            if record := RunFolder(out / run.name).read_record():
+                edited.update(edited_plugins(run.config.model, record.code))
+    warn_of_edits(sorted(edited), f"runs in {out} were trained")
+
+
+def _check_devices(runs: "list[PlannedRun]", out: Path) -> None:
+    from lra_bench.sweeps.devices import visible_gpus
+    from lra_bench.sweeps.remaining import find_remaining
+
+    on_gpu = [run for run in runs if run.config.trainer.accelerator == "cuda" or run.config.trainer.precision == "16"]
+    if on_gpu and not visible_gpus():
+        from lra_bench.training.ranks import choose_device
+
+        for run in find_remaining(on_gpu, out, fingerprints={}).runs[:1]:
+            choose_device(run.config.trainer)
 
 
 def _prepare_data(runs: "list[PlannedRun]") -> dict[str, str]:
@@ -107,6 +128,7 @@ def _sweep_locally(name: str, runs: "list[PlannedRun]", out: Path, jobs: int) ->
     from lra_bench.sweeps.local import launch_locally
     from lra_bench.sweeps.remaining import find_remaining
 
+    _check_devices(runs, out)
     fingerprints = _prepare_data(runs)
     stopped_by = launch_locally(name, runs, out, fingerprints, jobs, _train_entry)
     after = find_remaining(runs, out, fingerprints)

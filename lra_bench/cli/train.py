@@ -25,6 +25,7 @@ def train(
     ] = None,
 ) -> None:
     """Train and test one run. The same command starts it, resumes it, or skips it once it has finished."""
+    from lra_bench.config.plugins import edited_plugins, warn_of_edits
     from lra_bench.config.resolve import Resolver
     from lra_bench.config.settings import parse_overrides
     from lra_bench.config.task import load_task
@@ -45,7 +46,10 @@ def train(
     if outcome.is_rank_zero:
         if record.status == "failed":
             raise UserError(f"{record.error}\nThe run failed. Its log is {folder.log_file}")
-        print(_summary(record))
+        if outcome.skipped:
+            print("This run has already finished, so nothing was trained.")
+            warn_of_edits(edited_plugins(config.model, record.code), "it was trained")
+        print(_summary(record), *record.notes, sep="\n")
         print(f"Folder: {folder.path}")
     if not record.is_finished:
         raise typer.Exit(128 + outcome.signal if outcome.signal else 1)

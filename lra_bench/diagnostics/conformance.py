@@ -33,6 +33,8 @@ def check_padding(config: ModelConfig) -> str:
 
 def check_gradients(config: ModelConfig) -> str:
     model, inputs = _model(config).double(), _inputs(2, _LENGTH).double().requires_grad_()
+    for tensor in filter(torch.is_complex, [*model.parameters(), *model.buffers()]):
+        tensor.data = tensor.data.to(torch.complex128)  # `double` passes over these.
     model(inputs).square().sum().backward()
     trainable = {name: each for name, each in model.named_parameters() if each.requires_grad}
     missing = [name for name, each in trainable.items() if each.grad is None or not each.grad.isfinite().all()]

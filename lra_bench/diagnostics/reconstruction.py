@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from scipy.integrate import cumulative_trapezoid
 
 from lra_bench.diagnostics import plotting
 from lra_bench.diagnostics.signals import Signal
@@ -12,7 +13,7 @@ from lra_bench.hippo import LegSMemory
 from lra_bench.hippo.windows import remember_window
 
 MEASURES = {"legs": "LegS", "legt": "LegT", "fout": "FouT"}
-_MOST_POINTS = 20_001
+_FEWEST_POINTS, _MOST_POINTS = 4001, 20_001
 
 
 class Reconstructions:
@@ -20,8 +21,9 @@ class Reconstructions:
 
     def __init__(self, signal: Signal, sizes: Sequence[int]) -> None:
         self.sizes = sorted(set(sizes))
-        self.times = np.linspace(signal.times[0], signal.times[-1], min(max(len(signal.times), 4001), _MOST_POINTS))
-        self.values = np.interp(self.times, *signal)
+        even_times = np.linspace(signal.times[0], signal.times[-1], max(len(signal.times), _FEWEST_POINTS))
+        self._whole = Signal(even_times, np.interp(even_times, *signal))
+        self.times, self.values = _thinned(self._whole)
         memory = LegSMemory(self.sizes[-1])
         memory.update(signal.values, signal.times)
         self.curves: dict[str, dict[int, NDArray[np.float64]]] = {
@@ -30,9 +32,10 @@ class Reconstructions:
         }
 
     def errors(self, measure: str) -> list[float]:
-        """The relative L2 error at each size."""
-        scale = np.linalg.norm(self.values) or 1
-        return [float(np.linalg.norm(self.curves[measure][n] - self.values) / scale) for n in self.sizes]
+        """The relative L2 error at each size, against the whole signal."""
+        times, values = self._whole
+        rebuilt = (np.interp(times, self.times, self.curves[measure][n]) for n in self.sizes)
+        return [float(np.linalg.norm(curve - values) / (np.linalg.norm(values) or 1)) for curve in rebuilt]
 
     def figure(self, title: str) -> Figure:
         figure, panels = plotting.grid(2, 2, (5.2, 3.0))
@@ -52,3 +55,13 @@ class Reconstructions:
         figure.legend(handles=curve_panels[0].lines, loc="outside lower center", ncols=4, frameon=False)
         figure.suptitle(f"{plotting.as_text(title)}, rebuilt from the final state")
         return figure
+
+
+def _thinned(signal: Signal) -> Signal:
+    """Local means, as picking samples would pass a fast oscillation off as a slow one."""
+    if len(signal.times) <= _MOST_POINTS:
+        return signal
+    times = np.linspace(signal.times[0], signal.times[-1], _MOST_POINTS)
+    edges = np.concatenate([times[:1], (times[:-1] + times[1:]) / 2, times[-1:]])
+    integral = cumulative_trapezoid(signal.values, signal.times, initial=0)
+    return Signal(times, np.diff(np.interp(edges, signal.times, integral)) / np.diff(edges))

@@ -1,8 +1,9 @@
 """Build a model from its settings."""
 
 import inspect
+import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from lra_bench.ssm.kernel import Kernel
 KERNELS: dict[str, type[Kernel]] = {"dense": DenseKernel, "dplr": DPLRKernel, "diagonal": DiagonalKernel}
 _SHARED_STREAM = 1
 _LAYER_STREAM = 2
+_PROBE_LENGTH = 256  # A whole number of chunks, for a layer that works in them.
 
 
 def build_model(config: ModelConfig, shape: TaskShape, seed: int) -> SequenceModel:
@@ -70,10 +72,10 @@ def build_layer(config: ModelConfig, max_length: int) -> nn.Module:
 def check_plugins(config: ModelConfig) -> None:
     """Build one short layer and call it, so that a user's layer or initialization fails before any run starts."""
     with _random_stream(0), torch.no_grad():
-        layer = build_layer(config, max_length=16)
+        layer = build_layer(config, _PROBE_LENGTH)
         if config.backbone in KERNELS:
             return
-        inputs = torch.randn(2, 16, config.d_model)
+        inputs = torch.randn(2, _PROBE_LENGTH, config.d_model)
         try:
             shape = tuple(Adapter(layer)(inputs).shape)
         except Exception as error:
@@ -105,7 +107,12 @@ def _build_other_layer(config: ModelConfig, max_length: int) -> nn.Module:
 
 @contextmanager
 def _random_stream(*key: int) -> Iterator[None]:
-    """Seed torch's CPU stream, which any module's constructor draws from, and put it back afterwards."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+    """Seed the global streams, which any module's constructor may draw from, and put them back afterwards."""
+    seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+    with torch.random.fork_rng(devices=[]), ExitStack() as stack:
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.callback(random.setstate, random.getstate())
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed)
+        random.seed(seed)
         yield

@@ -32,6 +32,8 @@ class RunRecord:
     backend: dict[str, str] = field(default_factory=dict)
     # versions of lra_bench, python and torch; device, ranks, threads
     environment: dict[str, Any] = field(default_factory=dict)
+    # The digest of the module behind each plug-in, by import path
+    code: dict[str, str] = field(default_factory=dict)
     # Where the model departs from what its settings name, such as a dropped low-rank term.
     notes: list[str] = field(default_factory=list)
     error: str | None = None

@@ -18,49 +18,49 @@ from lra_bench.ssm.system import System
 Matrices = tuple[Tensor, ...]
 
 
-def legs(n: int, generator: Generator | None) -> Matrices:
+def legs(n: int, generator: Generator) -> Matrices:
     return *matrices.legs(n), matrices.legs_low_rank(n)
 
 
-def legt(n: int, generator: Generator | None) -> Matrices:
+def legt(n: int, generator: Generator) -> Matrices:
     return *matrices.legt(n), matrices.legt_low_rank(n)
 
 
-def fout(n: int, generator: Generator | None) -> Matrices:
+def fout(n: int, generator: Generator) -> Matrices:
     return *matrices.fout(n), matrices.fout_low_rank(n)
 
 
-def lin(n: int, generator: Generator | None) -> Matrices:
+def lin(n: int, generator: Generator) -> Matrices:
     return _from_eigenvalues(-0.5 + 1j * math.pi * _mode_numbers(n))
 
 
-def inv(n: int, generator: Generator | None) -> Matrices:
+def inv(n: int, generator: Generator) -> Matrices:
     return _from_eigenvalues(-0.5 + 1j * n / math.pi * (n / (2 * _mode_numbers(n) + 1) - 1))
 
 
-def real(n: int, generator: Generator | None) -> Matrices:
+def real(n: int, generator: Generator) -> Matrices:
     return _from_eigenvalues(-(_mode_numbers(n) + 1) + 0j)
 
 
-def random(n: int, generator: Generator | None) -> Matrices:
+def random(n: int, generator: Generator) -> Matrices:
     """LegS's form, −½ I + skew − P Pᵀ, with Gaussian parts: as stable, and with none of its structure."""
     G, B = gaussian(n, generator)
     P = torch.randn(n, 1, generator=generator, dtype=torch.float64) / math.sqrt(n)
     return (G - G.T) / math.sqrt(2) - torch.eye(n) / 2 - P @ P.T, B, P
 
 
-def gaussian(n: int, generator: Generator | None) -> Matrices:
+def gaussian(n: int, generator: Generator) -> Matrices:
     """Entries of variance 1/n, so the eigenvalues fill the unit disc and about half are unstable."""
     A = torch.randn(n, n, generator=generator, dtype=torch.float64) / math.sqrt(n)
     return A, torch.randn(n, generator=generator, dtype=torch.float64)
 
 
-BUILT_IN: dict[str, Callable[[int, Generator | None], Matrices]] = {
+BUILT_IN: dict[str, Callable[[int, Generator], Matrices]] = {
     function.__name__: function for function in (legs, legt, fout, lin, inv, real, random, gaussian)
 }
 
 
-def draw_system(name: str, n: int, generator: Generator | None) -> System:
+def draw_system(name: str, n: int, generator: Generator) -> System:
     """Call the initialization with this name or import path, and check what it returns."""
     function = BUILT_IN.get(name) or import_object(name)
     contract = f"take (n, generator) and return real, finite (A, B) or (A, B, P), here ({n}, {n}), ({n},), ({n}, rank)"

@@ -53,6 +53,7 @@ class Kernel(nn.Module, ABC):
         start = Start(d_model, d_state, init, options)
         self.log_dt = parameter(start.log_dt, options.train_dt)
         self._create_parameters(start, options)
+        self.notes += start.notes
 
     def forward(self, length: int, rate: float = 1.0) -> Tensor:
         """(directions, d_model, length), for a signal sampled at `rate` times the rate of training."""

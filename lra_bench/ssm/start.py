@@ -39,8 +39,9 @@ class Start:
     def __init__(self, d_model: int, d_state: int, init: str, options: KernelOptions) -> None:
         self._init, self._n_ssm = init, options.n_ssm or d_model
         self._adjustments = options.real_scale, options.imag_scale, options.clip_b
+        self.notes: list[str] = []
         # These come first, so that runs with one seed share them whatever their initialization draws.
-        generator = options.generator
+        generator = options.generator or torch.default_generator
         self.C = torch.randn(options.directions, d_model, d_state, generator=generator, dtype=torch.float64)
         uniform = torch.rand(d_model, generator=generator, dtype=torch.float64)
         self.log_dt = math.log(options.dt_min) + uniform * math.log(options.dt_max / options.dt_min)
@@ -58,12 +59,12 @@ class Start:
         """A (n_ssm, N, N) and B (n_ssm, N)."""
         systems = self._systems
         if self._adjustments != (1, 1, None):
-            systems = [self._modal(system).dense() for system in systems]
+            systems = [system.dense() for system in self._modal_systems()]
         return self._stacked([system.A for system in systems]), self._stacked([system.B for system in systems])
 
     def modal(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Complex: eigenvalues and B (n_ssm, N/2), P (n_ssm, rank, N/2) and C (directions, d_model, N/2)."""
-        systems = [self._modal(system) for system in self._systems]
+        systems = self._modal_systems()
         eigenvalues = self._stacked([system.eigenvalues for system in systems])
         if eigenvalues.real.max() > _ROUNDING:
             raise UserError(f"model.init={self._init} has unstable modes, which only model=dense can hold.")
@@ -73,9 +74,16 @@ class Start:
         C = torch.einsum("dcsn,snm->dcsm", self.C.unflatten(1, (-1, self._n_ssm)), bases).flatten(1, 2)
         return eigenvalues, self._stacked([system.B for system in systems]), P, to_modes(C).conj()
 
+    def _modal_systems(self) -> list[ModalSystem]:
+        systems = [self._modal(system) for system in self._systems]
+        for part, scale in zip(("real", "imag"), self._adjustments, strict=False):
+            if scale != 1 and all(getattr(each.eigenvalues, part).abs().max() < _ROUNDING for each in systems):
+                self.notes.append(f"model.{part}_scale has no effect on {self._init}, where those parts are zero.")
+        return [system.adjusted(*self._adjustments) for system in systems]
+
     def _modal(self, system: System) -> ModalSystem:
         try:
-            return system.modal().adjusted(*self._adjustments)
+            return system.modal()
         except UserError as error:
             raise UserError(
                 f"model.init={self._init} has no modal form: {error}. Return its low-rank factor P as well, or "

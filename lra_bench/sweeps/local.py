@@ -6,7 +6,7 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
@@ -25,7 +25,7 @@ from lra_bench.sweeps.remaining import Fingerprints, find_remaining
 
 Train = Callable[[Entry, Path], Any]
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _EXIT_EXPLAINED = 3  # The run's process has left a note.
 
 
@@ -70,7 +70,9 @@ class _Pool:
     def run(self) -> signal.Signals | None:
         os.environ.setdefault("OMP_NUM_THREADS", str(devices.threads_per_job(self.jobs)))
         waiting = deque(range(len(self.entries)))
-        previous = {number: signal.signal(number, self._stop) for number in _STOP_SIGNALS}
+        is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        handled = [number for number in _STOP_SIGNALS if not (is_nohup and number == signal.SIGHUP)]
+        previous = {number: signal.signal(number, self._stop) for number in handled}
         try:
             while self.workers or (waiting and not self.stopped_by):
                 if waiting and not self.stopped_by and len(self.workers) < self.jobs:
@@ -89,7 +91,8 @@ class _Pool:
         """The first request lets every run save. A second Ctrl-C does not wait for that."""
         is_impatient = self.stopped_by is not None and number == signal.SIGINT
         if self.stopped_by is None:
-            os.write(2, b"\nStopping: each run saves first. Press Ctrl-C again to stop at once.\n")
+            with suppress(OSError):  # After a hang-up, the terminal is gone.
+                os.write(2, b"\nStopping: each run saves first. Press Ctrl-C again to stop at once.\n")
         self.stopped_by = signal.Signals(number)
         for worker in self.workers.values():
             if is_impatient:
@@ -124,7 +127,8 @@ class _Pool:
             ending = f"{record.status}: {record.error}" if record.error else record.status
         else:
             ending = "left no result"
-        print(f"[{self.ended}/{len(self.entries)}] {name} {ending}", flush=True)
+        with suppress(OSError):  # The other runs still need their launcher if the terminal is gone.
+            print(f"[{self.ended}/{len(self.entries)}] {name} {ending}", flush=True)
 
 
 @contextmanager
@@ -139,7 +143,8 @@ def _stop_signals_held() -> Iterator[None]:
 
 
 def _work(train: Train, launch: Launch, index: int, entry: Entry, gpus: list[str]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The launcher passes Ctrl-C on, as SIGTERM.
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_IGN)  # The launcher passes these on, as SIGTERM.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     if gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)

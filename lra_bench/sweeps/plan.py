@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from lra_bench import resources
-from lra_bench.config.identity import run_name
+from lra_bench.config.identity import namesakes, run_name
 from lra_bench.config.resolve import Resolver
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import Settings
@@ -36,7 +36,9 @@ def plan_runs(points: list[Settings], profile: Profile | None = None) -> list[Pl
             if not profile and config.trainer.nodes > 1:
                 raise UserError("Several nodes need Slurm. Add --slurm PROFILE, or leave trainer.nodes unset.")
         name = run_name(config, task)
-        runs.setdefault(name, PlannedRun(name, config, task, settings))
+        first = runs.setdefault(name, PlannedRun(name, config, task, settings))
+        if first.task.reference != task.reference:
+            raise namesakes(first.task.reference, task.reference)
     if profile:
         _warn_of_unknown_tasks(profile, {name for run in runs.values() for name in run.task.lineage})
     return list(runs.values())

@@ -5,9 +5,10 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from lra_bench.config.plugins import import_paths
 from lra_bench.files import write_text
 from lra_bench.sweeps import scheduler
-from lra_bench.sweeps.code import code_digests, import_paths
+from lra_bench.sweeps.code import code_digests
 from lra_bench.sweeps.manifest import Array, Launch, Manifest, claiming_runs, next_launch
 from lra_bench.sweeps.plan import PlannedRun
 from lra_bench.sweeps.profile import Profile, Resources

@@ -13,9 +13,10 @@ import pytorch_lightning as pl
 import torch
 
 import lra_bench
+from lra_bench.config.plugins import edited_plugins, plugin_digests
 from lra_bench.config.resolve import config_to_dict
 from lra_bench.config.schema import RunConfig
-from lra_bench.config.task import Task
+from lra_bench.config.task import Task, redefines_bundled_task
 from lra_bench.data import prepare
 from lra_bench.data.prepared import DataInfo
 from lra_bench.errors import UserError
@@ -29,12 +30,14 @@ from lra_bench.training.metrics import Scorer
 from lra_bench.training.module import Learner
 from lra_bench.training.optimizer import Schedule
 from lra_bench.training.ranks import Ranks, choose_device
-from lra_bench.training.saved import model_for
+from lra_bench.training.saved import load_weights, model_for
 from lra_bench.training.signals import Interrupted
 from lra_bench.training.state import TrainingState
 from lra_bench.training.supervisor import Diverged, Supervisor
 
 logger = logging.getLogger(__name__)
+
+_UNSHARED_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d, torch.nn.BatchNorm3d)
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Outcome:
     signal: "signal.Signals | None" = None  # What interrupted the attempt.
     progressed: bool = False  # Whether it saved any new step.
     is_rank_zero: bool = True
+    skipped: bool = False  # Whether the run had finished already.
 
 
 class Attempt:
@@ -76,10 +80,13 @@ class Attempt:
     def _restore_and_train(self, stack: ExitStack) -> None:
         config, ranks = self.config, self.ranks
         prepared = prepare(self.task, download=False)
-        self.record.data = _described(prepared.info)
+        self.record.data = _described(prepared.info, self.task)
         fingerprint = prepared.info.fingerprint
         checkpoint = ranks.on_first(lambda: checkpoint_to_resume(self.folder, config, fingerprint))
         state = TrainingState(**checkpoint["state"]) if checkpoint else TrainingState()
+        for path in edited_plugins(config.model, state.code):
+            state.notes.append(f"The module of {path} was edited between steps {state.step} and {state.step + 1}.")
+        state.code = self.record.code = plugin_digests(config.model)
         device = choose_device(config.trainer, ranks.local_rank)
         data = TaskData(prepared, config, state, ranks, device)
         first_step = state.step
@@ -119,11 +126,13 @@ class Attempt:
         model = model_for(config, info).to(device)
         if backend := model.backend(device):
             self.record.backend = {"name": backend.name, "reason": backend.reason}
-        self.record.notes = list(model.notes)
         self.record.environment = _environment(device, self.ranks)
         model.recompute = config.trainer.recompute
         if self.ranks.size > 1:
             model.share_norm_statistics()
+            if any(isinstance(module, _UNSHARED_NORMS) for module in model.modules()):
+                data.state.notes.append("The layer's own batch norm took its statistics from one rank at a time.")
+        self.record.notes = list(dict.fromkeys(model.notes + data.state.notes))
         if config.trainer.compile:
             model.compile()
         return Learner(model, scorer, self.ranks, config, Schedule.of(config.train, data.total_steps), data.state)
@@ -171,16 +180,16 @@ class Attempt:
 
 
 def _restore(learner: Learner, trainer: pl.Trainer, checkpoint: dict[str, Any]) -> None:
-    learner.model.load_state_dict(checkpoint["model"])
+    load_weights(learner.model, checkpoint)
     # Only the moments: the groups follow from the config, and whether they are fused from today's device.
     learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": checkpoint["optimizer"]["state"]})
     trainer.precision_plugin.load_state_dict(checkpoint["precision"])
 
 
-def _described(info: DataInfo) -> dict[str, Any]:
+def _described(info: DataInfo, task: Task) -> dict[str, Any]:
     return {
         "fingerprint": info.fingerprint,
-        "official": info.official,
+        "official": info.official and not redefines_bundled_task(task),
         "chance": info.chance,
         **info.encoding,
     }

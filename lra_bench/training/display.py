@@ -2,12 +2,13 @@
 
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any
+from typing import IO, Any, cast
 
 import pytorch_lightning as pl
 import rich.progress
@@ -47,7 +48,7 @@ def heartbeat(folder: RunFolder, state: TrainingState, total_steps: int) -> Iter
 @contextmanager
 def progress_display(state: TrainingState, total_steps: int) -> Iterator[pl.Callback]:
     """Bars on a terminal, and otherwise a line a minute."""
-    console = Console(stderr=True, markup=False, highlight=False)
+    console = Console(file=cast(IO[str], _Expendable(sys.stderr)), markup=False, highlight=False)
     if not console.is_terminal:
         yield _Lines(state, total_steps, console)
         return
@@ -62,6 +63,24 @@ def progress_display(state: TrainingState, total_steps: int) -> Iterator[pl.Call
         transient=True,
     ) as bars:
         yield _Bars(state, total_steps, bars)
+
+
+class _Expendable:
+    """A stream whose loss, as when a terminal is closed, does not fail the run."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._stream.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._stream.flush()
 
 
 class _Lines(pl.Callback):

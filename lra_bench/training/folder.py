@@ -5,15 +5,19 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 import filelock
 
+from lra_bench.config.identity import namesakes
 from lra_bench.config.schema import RunConfig
+from lra_bench.config.task import Task
+from lra_bench.data import prepare
 from lra_bench.errors import UserError
 from lra_bench.results.record import RunFolder
 from lra_bench.training.checkpoint import read_checkpoint
-from lra_bench.training.saved_config import write_config
+from lra_bench.training.saved_config import read_config, write_config
 
 SET_ASIDE = ".set-aside"
 _LOCK_SECONDS = 2  # `lra-bench status` holds the lock for a moment to see whether it is free.
@@ -47,6 +51,18 @@ def logging_to(folder: RunFolder, rank: int) -> Iterator[None]:
             yield
         finally:
             logger.removeHandler(handler)
+
+
+def require_same_task(folder: RunFolder, task: Task) -> None:
+    """Refuse to take another task's run for this task's on older data. A task that has moved is the same task."""
+    earlier = read_config(folder.config_file).task if folder.config_file.exists() else task.reference
+    is_another = earlier != task.reference and Path(earlier).is_file() and folder.last_checkpoint.exists()
+    if is_another and read_checkpoint(folder.last_checkpoint)["fingerprint"] != fingerprint_of(task):
+        raise namesakes(earlier, task.reference)
+
+
+def fingerprint_of(task: Task) -> str:
+    return prepare(task, download=False).info.fingerprint
 
 
 def clear_last_attempt(folder: RunFolder) -> None:

@@ -7,10 +7,17 @@ from pathlib import Path
 from lra_bench.config.identity import run_name
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task, load_task
-from lra_bench.data import prepare
+from lra_bench.errors import UserError
 from lra_bench.results.record import RunFolder, RunRecord
 from lra_bench.training.attempt import Attempt, Outcome
-from lra_bench.training.folder import RunIsLive, clear_last_attempt, locked, set_aside
+from lra_bench.training.folder import (
+    RunIsLive,
+    clear_last_attempt,
+    fingerprint_of,
+    locked,
+    require_same_task,
+    set_aside,
+)
 from lra_bench.training.launch import local_ranks, srun_ranks
 from lra_bench.training.ranks import Ranks
 from lra_bench.training.signals import noting_stop_signals
@@ -28,7 +35,7 @@ def run(config: RunConfig, out: Path) -> Outcome:
     with noting_stop_signals() as signals, srun_ranks(config.trainer) as ranks, ExitStack() as stack:
         ranks.on_first(lambda: stack.enter_context(locked(folder)))
         if finished := ranks.on_first(lambda: _finished_record(folder, task)):
-            return Outcome(finished, is_rank_zero=ranks.is_first)
+            return Outcome(finished, is_rank_zero=ranks.is_first, skipped=True)
         if ranks.size < config.trainer.devices:
             ranks = stack.enter_context(local_ranks(config.trainer, partial(_assist, config, task, folder)))
         return _attempt(config, task, folder, ranks, signals)
@@ -36,9 +43,13 @@ def run(config: RunConfig, out: Path) -> Outcome:
 
 def _finished_record(folder: RunFolder, task: Task) -> RunRecord | None:
     """The run's result on today's data. If it has none, the folder is left ready for an attempt."""
-    record = folder.read_record()
+    require_same_task(folder, task)
+    try:
+        record = folder.read_record()
+    except UserError as error:
+        raise UserError(f"{error}\nIf it is damaged, delete it: the run goes on from its last checkpoint.") from error
     if record and record.is_finished:
-        if record.data.get("fingerprint") == prepare(task, download=False).info.fingerprint:
+        if record.data.get("fingerprint") == fingerprint_of(task):
             return record
         set_aside(folder)
     clear_last_attempt(folder)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from lra_bench import resources
+from lra_bench.config.plugins import edited_plugins, warn_of_edits
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task, load_task
 from lra_bench.data import prepare
@@ -28,6 +31,12 @@ def load_run(folder: Path | str, trained: bool = True) -> SavedRun:
     """The run with its selected weights or, if not `trained`, with those that it started from."""
     files = RunFolder(Path(folder))
     config = read_config(files.config_file)
+    if resources.is_path(config.task) and not Path(config.task).is_file():
+        raise UserError(
+            f"The task file {config.task} is gone. Write its new path after 'task:' in {files.config_file}."
+        )
+    if record := files.read_record():
+        warn_of_edits(edited_plugins(config.model, record.code), f"{folder} was trained")
     task = load_task(config.task)
     data = prepare(task, download=False)
     model = model_for(config, data.info)
@@ -43,8 +52,19 @@ def load_run(folder: Path | str, trained: bool = True) -> SavedRun:
                 f"{folder} was trained on other data than the task '{task.name}' gives now. Restore the task "
                 f"and its files, or train again: lra-bench train --config {files.config_file}"
             )
-        model.load_state_dict(checkpoint["model"])
+        load_weights(model, checkpoint)
     return SavedRun(config, task, data, model.eval())
+
+
+def load_weights(model: SequenceModel, checkpoint: dict[str, Any]) -> None:
+    try:
+        model.load_state_dict(checkpoint["model"])
+    except RuntimeError as error:
+        first_mismatch = " ".join(str(error).splitlines()[1:2]).strip()
+        raise UserError(
+            f"The saved weights do not fit the model: {first_mismatch}\nIf its layer was edited, restore the code "
+            "that trained it, or train the new code under another name or --out."
+        ) from error
 
 
 def model_for(config: RunConfig, info: DataInfo) -> SequenceModel:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # In rising priority: a job that is cancelled after Slurm's warning must not be taken for one to requeue.
-STOP_SIGNALS = (signal.SIGUSR1, signal.SIGINT, signal.SIGTERM)
+STOP_SIGNALS = (signal.SIGUSR1, signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(Exception):
@@ -21,7 +21,9 @@ class Interrupted(Exception):
 def noting_stop_signals() -> Iterator[set[int]]:
     """The stop signals that have arrived so far. Outside the main thread, Python delivers none."""
     received: set[int] = set()
-    handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    handled = set(STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ())
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # Under nohup.
+        handled.discard(signal.SIGHUP)
     previous = {number: signal.signal(number, lambda number, _: received.add(number)) for number in handled}
     try:
         yield received

@@ -17,4 +17,6 @@ class TrainingState:
     examples: float = 0.0
     train_seconds: float = 0.0
     peak_memory_bytes: int = 0
+    code: dict[str, str] = field(default_factory=dict)  # The plug-ins' digests.
+    notes: list[str] = field(default_factory=list)  # For the record, from every attempt so far.
     dashboard_id: str = field(default_factory=lambda: uuid.uuid4().hex)

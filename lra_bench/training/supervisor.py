@@ -43,6 +43,8 @@ class Supervisor(pl.Callback):
         self.state, self.ranks, self.config = learner.state, learner.ranks, learner.config
         self.saved_step = self.state.step
         self._saved_at = self._counted_at = time.monotonic()
+        # A layer may hold -inf by design, in an attention mask.
+        self._watched = [name for name, each in learner.model.state_dict().items() if each.isfinite().all()]
         self._train_columns = ["train/loss", "train/accuracy"] if learner.scorer.classifies else ["train/loss"]
         val_columns = [f"val/{name}" for name in ("loss", *learner.scorer.metrics)]
         self._curves = CurvesFile(folder.curves_file, ["step", "epoch", "lr", *self._train_columns, *val_columns])
@@ -71,7 +73,7 @@ class Supervisor(pl.Callback):
         state.curves[-1] |= figures
         state.validated_step = state.step
         weights = self.learner.model.state_dict()
-        is_finite = math.isfinite(scores["loss"]) and all(each.isfinite().all() for each in weights.values())
+        is_finite = math.isfinite(scores["loss"]) and all(weights[name].isfinite().all() for name in self._watched)
         if is_finite and (state.best is None or self._merit(scores) > self._merit(state.best["scores"])):
             copied = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
             state.best = {

@@ -21,7 +21,8 @@ def test_a_fresh_process_trains_quietly_and_another_gives_its_scores(invoke, lra
     trained = lra_bench("train", *TINY, "trainer.devices=2", env={"GLOO_SOCKET_IFNAME": "lo"})
     (folder,) = (tmp_path / "runs").iterdir()
     assert trained.stderr == ""
-    first, _, val, test, last = trained.stdout.splitlines()
+    first, _, val, test, note, last = trained.stdout.splitlines()
+    assert note == "The diagonal form drops the rank-1 term of legs."
     assert (first.split(",")[0], last) == ("Completed at step 3 of 3", f"Folder: runs/{folder.name}")
     assert invoke("eval", folder, "--split", "val").stdout == f"{val}\n"
     assert invoke("eval", folder).stdout == f"{test}\n"
@@ -36,7 +37,7 @@ def test_the_same_command_starts_resumes_and_skips(invoke, tmp_path):
         resumed, skipped = invoke("train", *TINY), invoke("train", *TINY)
     assert (stopped.exit_code, resumed.exit_code, skipped.exit_code) == (130, 0, 0)
     assert stopped.stdout.startswith("Interrupted at step 1 of 3.")
-    assert skipped.stdout == resumed.stdout
+    assert skipped.stdout == f"This run has already finished, so nothing was trained.\n{resumed.stdout}"
     assert steps == [0, 1, 2]
 
 

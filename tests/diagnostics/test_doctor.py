@@ -38,7 +38,8 @@ def test_its_oracle_agrees_with_scipy(rule):
 
 @pytest.mark.parametrize("bidirectional", ["true", "false"])
 @pytest.mark.parametrize(
-    "layer", [f"{LAYERS}:Smoothing", *(f"model={name}" for name in ("dplr", "transformer", "longconv"))]
+    "layer",
+    [f"{LAYERS}:Smoothing", f"{LAYERS}:Rotating", *(f"model={name}" for name in ("dplr", "transformer", "longconv"))],
 )
 def test_sound_layers_conform(invoke, layer, bidirectional):
     result = invoke("doctor", layer, "model.d_model=8", f"model.bidirectional={bidirectional}")
@@ -80,3 +81,8 @@ def test_a_broken_plug_in_is_refused_before_a_run_starts(invoke, tmp_path, setti
     with pytest.raises(UserError, match=message):
         invoke("train", "task=delay", *settings)
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("layer", ["Chunked", "Masked"])
+def test_an_unusual_but_sound_layer_trains(invoke, layer):
+    assert invoke("train", "task=delay", f"{LAYERS}:{layer}", "train.max_steps=2").stdout.startswith("Completed")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from lra_bench.diagnostics.signals import load_signal
+from lra_bench.diagnostics.reconstruction import MEASURES, Reconstructions
+from lra_bench.diagnostics.signals import Signal, load_signal
 from lra_bench.errors import UserError
 
 CLEAN = "t,value\n0,1.5\n0.5,-2\n4,3\n"
@@ -46,3 +47,9 @@ def test_a_bad_signal_is_refused_with_the_cause(tmp_path, content, message):
     (tmp_path / "signal.csv").write_text(content)
     with pytest.raises(UserError, match=message):
         load_signal(str(tmp_path / "signal.csv"), time_column="t")
+
+
+def test_a_fast_oscillation_in_a_long_signal_does_not_pass_for_a_slow_one():
+    times = np.arange(200_001.0)
+    rebuilt = Reconstructions(Signal(times, np.sin(2 * np.pi * (times / 10 + times / 200_000))), [16])
+    assert [rebuilt.errors(measure)[0] for measure in MEASURES] == pytest.approx([1] * 3, abs=0.01)

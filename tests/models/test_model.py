@@ -102,6 +102,13 @@ def test_one_seed_gives_every_backbone_the_same_other_weights():
     assert not torch.equal(tiny(seed=1).head.weight, first["head.weight"])
 
 
+def test_the_seed_fixes_a_layer_that_draws_from_numpy():
+    layer = "tests.diagnostics.layers:DrawingFromNumpy"
+    first, again, other = (tiny(layer, seed=seed).blocks[0].layer.module.gain for seed in (0, 0, 1))
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
 def test_parameters_fall_into_their_groups():
     model = copy.deepcopy(tiny("dplr", TOKENS, n_layers=1, train_b=False))
     names = {parameter: name.removeprefix("blocks.0.") for name, parameter in model.named_parameters()}

@@ -77,6 +77,11 @@ def test_real_and_imaginary_parts_scale(kernel_class):
     assert_has_modes(kernel, -1.5 + 0.1j * np.pi * MODES)
 
 
+def test_a_scale_that_changes_nothing_is_noted():
+    notes = [DiagonalKernel(1, 16, 4, init=init, imag_scale=2).notes for init in ("lin", "real")]
+    assert notes == [[], ["model.imag_scale has no effect on real, where those parts are zero."]]
+
+
 def test_clipping_bounds_the_imaginary_part_of_b_alone():
     plain, clipped = (DPLRKernel(1, 64, 4, clip_b=bound).B for bound in (None, 2))
     assert plain[..., 1].abs().max() > 2 == clipped[..., 1].abs().max()

@@ -1,6 +1,7 @@
 """Whole local sweeps, which train for real."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -105,6 +106,42 @@ def test_ctrl_c_saves_the_live_runs_and_starts_no_more(start, tiny_sweep, tmp_pa
     assert states(out) == ["interrupted", "interrupted", "missing"]
 
 
+@pytest.mark.parametrize("command", [("sweep", "tiny.yaml"), ("train", "task=short.yaml", "model.d_model=4")])
+def test_a_closed_terminal_saves_the_run(tiny_sweep, tmp_path, command):
+    out = tmp_path / "runs"
+    window, terminal = os.openpty()
+    process = subprocess.Popen(
+        [
+            "env",
+            "--default-signal=HUP",
+            "setsid",
+            "--ctty",
+            sys.executable,
+            "-m",
+            "lra_bench",
+            *command,
+            "train.max_steps=10000000",
+        ],
+        cwd=tmp_path,
+        env=os.environ | {"TERM": "xterm"},
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+    )
+    try:
+        while not list(out.glob("*/progress.json")):
+            assert process.poll() is None
+            if select.select([window], [], [], 0.1)[0]:
+                os.read(window, 1 << 16)
+        os.close(window)
+        process.wait(600)
+    finally:
+        process.kill()
+        os.close(terminal)
+    assert states(out) == ["interrupted"], next(out.glob("*/run.log")).read_text()
+    assert list(out.glob("*/last.ckpt"))
+
+
 @pytest.mark.parametrize("options", [(), ("--slurm", "multi-node")])
 def test_a_dry_run_writes_nothing_and_leaves_torch_alone(lra_bench, tmp_path, stub, options):
     stub("scontrol", "echo 'MaxArraySize            = 10'")
@@ -119,6 +156,12 @@ def test_a_dry_run_writes_nothing_and_leaves_torch_alone(lra_bench, tmp_path, st
 def test_an_unimportable_plugin_is_refused_before_any_run(lra_bench, tiny_sweep, tmp_path):
     error = lra_bench("sweep", tiny_sweep, "model.init=[legs,nowhere:start]", fails=True).stderr
     assert "model.init=nowhere:start" in error
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_missing_gpu_refuses_the_sweep_once(lra_bench, tiny_sweep, tmp_path):
+    arguments = ("sweep", tiny_sweep, "seed=[0,1]", "trainer.accelerator=cuda")
+    assert "cuda" in lra_bench(*arguments, fails=True, env={"CUDA_VISIBLE_DEVICES": ""}).stderr
     assert not (tmp_path / "runs").exists()
 
 

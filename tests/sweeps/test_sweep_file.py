@@ -128,6 +128,7 @@ HUGE = {key: list(range(1, 101)) for key in ("seed", "train.epochs", "model.taps
             "in 'grid': unknown key 'model.d_modle'. Did you mean 'model.d_model'",
         ),
         ("grid: {seed: [0, one]}", "'seed' has the wrong type"),
+        ("base: {train.lr: 1, train: {lr: 2}}", "'train.lr' is set twice"),
         ("grid: {seed: []}", "'seed' lists no values"),
         ("grid: [seed]", "'grid' takes lines of 'key: value'"),
         ("grid: {model: [{d_model: 8}]}", "use 'zip'"),
@@ -164,6 +165,19 @@ def test_one_impossible_run_refuses_the_sweep_and_is_named(points):
 def test_points_with_one_name_are_one_run(points):
     runs = plan_runs(points("base: {task: delay}\ngrid: {model: [transformer, dplr], model.init: [legs, fout]}"))
     assert [run.config.model.backbone for run in runs] == ["transformer", "dplr", "dplr"]
+
+
+def test_a_model_axis_wins_over_a_backbone_in_the_base(points):
+    runs = plan_runs(points("base: {task: delay, model.backbone: dense}\ngrid: {model: [dplr, diagonal]}"))
+    assert [run.config.model.backbone for run in runs] == ["dplr", "diagonal"]
+
+
+def test_two_tasks_that_would_share_their_runs_are_refused(points, tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "task.yaml").write_text("source: {kind: arrays, path: x.npz}\ninput: {kind: series}")
+    with pytest.raises(UserError, match=r"a/task\.yaml and .*b/task\.yaml would share their runs"):
+        plan_runs(points("grid: {task: [a/task.yaml, b/task.yaml]}"))
 
 
 def test_every_bundled_sweep_is_valid():

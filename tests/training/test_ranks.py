@@ -127,3 +127,8 @@ def test_tasks_that_do_not_match_the_devices_are_refused(task, tmp_path, monkeyp
     with pytest.raises(UserError, match=message):
         run(tiny(task, settings), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_layers_own_batch_norm_is_said_not_to_be_shared(task, tmp_path):
+    config = tiny(task, {"model.backbone": "tests.diagnostics.layers:Normalising", "trainer.devices": 2})
+    assert "one rank at a time" in completed(config, tmp_path)[0].notes[0]
