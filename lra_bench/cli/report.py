@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lra_bench.errors import UserError, require_choice
-from lra_bench.files import write_text
 
 if TYPE_CHECKING:
     from lra_bench.results.report import Report
@@ -48,7 +47,10 @@ def report(
     from lra_bench.results.loading import load
     from lra_bench.results.report import build_report
 
-    file_format = file_format or _FORMATS.get(output.suffix.lower() if output else "", "table")
+    suffix = output.suffix.lower() if output else ""
+    if suffix and not file_format and suffix not in _FORMATS:
+        raise UserError(f"A report cannot be saved as {suffix}. Use one of {', '.join(_FORMATS)}, or give --format.")
+    file_format = file_format or _FORMATS.get(suffix, "table")
     require_choice("--format", file_format, _FORMATS.values())
     if output and output.is_dir():
         raise UserError(f"--output takes a file, and {output} is a folder.")
@@ -59,7 +61,7 @@ def report(
     if output:
         text = _render(built, file_format, warnings.add)
         output.parent.mkdir(parents=True, exist_ok=True)
-        write_text(output, text)
+        output.write_bytes(text.encode())  # In place, as the name may be a link or a pipe.
     elif file_format == "table":
         _print(built)
     else:
@@ -94,8 +96,8 @@ def _with_trailing_keys(arguments: list[Path], by: list[str]) -> tuple[list[Path
     def is_key(path: Path) -> bool:
         return (str(path) in KEYS or str(path).startswith(("model.", "train.", "trainer."))) and not path.exists()
 
-    first, *rest = arguments
-    return [first, *(path for path in rest if not is_key(path))], by + [str(path) for path in rest if is_key(path)]
+    folders = [path for path in arguments if not is_key(path)] or arguments[:1]
+    return folders, by + [str(path) for path in arguments if path not in folders]
 
 
 def _plans(folder: Path) -> list[tuple[str, str, dict[str, Any]]]:

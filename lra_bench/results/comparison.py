@@ -5,8 +5,9 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
+from lra_bench.config.checks import STATE_SPACE_KEYS
 from lra_bench.errors import UserError
-from lra_bench.results.runs import Value
+from lra_bench.results.runs import Run, Value
 from lra_bench.results.statistics import (
     Estimate,
     estimate,
@@ -52,9 +53,11 @@ class Comparison:
 
     @property
     def differing_settings(self) -> dict[str, tuple[Value, Value]]:
-        """The row's value and the baseline's."""
-        ours, theirs = self.cell.chosen, self.baseline.chosen
-        return {key: (ours.settings.get(key), theirs.settings.get(key)) for key in differing_keys([ours, theirs])}
+        """The row's value and the baseline's. A layer with no state space has none of its settings to differ in."""
+        ours, theirs = self.cell.chosen.settings, self.baseline.chosen.settings
+        unshared = STATE_SPACE_KEYS & (ours.keys() ^ theirs.keys())
+        keys = differing_keys([self.cell.chosen, self.baseline.chosen])
+        return {key: (ours.get(key), theirs.get(key)) for key in keys if key not in unshared}
 
 
 @dataclass
@@ -62,6 +65,7 @@ class AcrossTasks:
     row: Row
     baseline: Row
     comparisons: list[Comparison]
+    unpaired: list[Comparison]  # Of the tasks on which no seed completed in both rows.
 
     def __post_init__(self) -> None:
         self.probability_of_improvement = statistics.fmean(
@@ -72,6 +76,14 @@ class AcrossTasks:
             self.difference = stratified_bootstrap([each.differences for each in self.comparisons])
         else:
             self.difference = Estimate(min(each.difference.n for each in self.comparisons))
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for each in self.comparisons + self.unpaired for run in each.cell.chosen.runs]
+
+    @property
+    def baseline_runs(self) -> list[Run]:
+        return [run for each in self.comparisons + self.unpaired for run in each.baseline.chosen.runs]
 
     @property
     def has_too_few_seeds(self) -> bool:
@@ -111,16 +123,19 @@ def compare(summary: Summary, key: str, text: str) -> Comparisons:
 
 
 def _across_tasks(comparisons: list[Comparison]) -> list[AcrossTasks]:
-    """A task counts once, in its first column. Other metrics join in only if accuracies are too few."""
+    """A task counts once, in its first column with a pair. Other metrics join in only if accuracies are too few."""
     tasks: dict[tuple[Row, Row], dict[str, Comparison]] = defaultdict(dict)
     for each in comparisons:
-        if each.differences:
-            tasks[each.cell.row, each.baseline.row].setdefault(each.cell.column.task, each)
+        found = tasks[each.cell.row, each.baseline.row]
+        if not found.setdefault(each.cell.column.task, each).differences and each.differences:
+            found[each.cell.column.task] = each
     across = []
     for rows, found in tasks.items():
-        accuracies = [each for each in found.values() if each.cell.column.metric == "accuracy"]
-        if len(found) > 1:
-            across.append(AcrossTasks(*rows, accuracies if len(accuracies) > 1 else list(found.values())))
+        paired = [each for each in found.values() if each.differences]
+        unpaired = [each for each in found.values() if not each.differences]
+        accuracies = [each for each in paired if each.cell.column.metric == "accuracy"]
+        if len(paired) > 1:
+            across.append(AcrossTasks(*rows, accuracies if len(accuracies) > 1 else paired, unpaired))
     return across
 
 

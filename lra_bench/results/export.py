@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lra_bench.results import words
+from lra_bench.results import remarks, words
 from lra_bench.results.comparison import AcrossTasks, Comparison
 from lra_bench.results.published import SELECTED_ON_TEST
 from lra_bench.results.report import Report
@@ -56,6 +56,7 @@ def run_fields(run: Run) -> Fields:
         "state": run.state,
         "val": run.val,
         "test": run.test,
+        **run.metrics,
         "at_chance": run.at_chance,
         **{name: run.cost.get(name) for name in COSTS},
         "device": run.device,
@@ -80,7 +81,8 @@ def _rows(report: Report, in_full: bool) -> Iterator[Fields]:
             yield fields
     for row, average in summary.lra_averages.items():
         selected_on = "test" if average.selected_on_test else "val"
-        yield head("average", row) | _accuracy_fields(_AVERAGE, selected_on, average.mean)
+        counts = count_states(average.runs) | {"at_chance": sum(run.at_chance for run in average.runs)}
+        yield head("average", row) | _accuracy_fields(_AVERAGE, selected_on, average.mean) | counts
     for across in comparisons.across_tasks if comparisons else ():
         yield head("across_tasks", across.row) | _across_tasks_fields(across, report)
     yield from _published_rows(report)
@@ -136,10 +138,11 @@ def _comparison_fields(comparison: Comparison, by: tuple[str, ...]) -> Fields:
 
 
 def _across_tasks_fields(across: AcrossTasks, report: Report) -> Fields:
-    names = (words.column_name(each.cell.column, report.summary.columns) for each in across.comparisons)
     verdict = {"verdict": "too few seeds"} if across.has_too_few_seeds else {}
     return {
-        "task": "; ".join(names),
+        "task": remarks.task_names(across.comparisons, report.summary),
+        "tasks_left_out": remarks.task_names(across.unpaired, report.summary) or None,
+        **count_states(across.runs),
         **_difference_fields(across, across.baseline, report.summary.by),
         **verdict,
     }

@@ -1,12 +1,12 @@
 """The sentences under a table: what went wrong, what was chosen, and what is not alike."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from lra_bench.results import words
-from lra_bench.results.comparison import Comparison
+from lra_bench.results.comparison import AcrossTasks, Comparison
 from lra_bench.results.runs import Run
-from lra_bench.results.summary import Cell, Group
+from lra_bench.results.summary import Cell, Group, Summary
 
 _PARAMETER_TOLERANCE = 1.1  # LRA's rule for a fair comparison.
 _LISTED = 4
@@ -23,7 +23,7 @@ def on_task(cells: Sequence[Cell], by: Sequence[str]) -> Iterator[str]:
     run_notes = defaultdict(list)
     for cell in cells:
         name = words.row_name(cell.row, by)
-        for remark in filter(None, (_on_setbacks(cell), _on_choice(cell))):
+        for remark in filter(None, (_on_setbacks(cell), _on_choice(cell), _on_code(cell))):
             yield f"{name}: {remark}."
         for note in dict.fromkeys(note for run in cell.chosen.runs for note in run.notes):
             run_notes[note].append(name)
@@ -49,6 +49,27 @@ def on_comparison(comparison: Comparison, by: Sequence[str]) -> str:
     if unpaired := comparison.unpaired_seeds:
         remark += f" Seeds completed by only one: {words.some(list(map(str, unpaired)), 10, ', ')}."
     return remark
+
+
+def on_across_tasks(across: AcrossTasks, summary: Summary) -> str:
+    ours, theirs = (words.row_name(row, summary.by) for row in (across.row, across.baseline))
+    remark = f"{ours} against {theirs}, on {task_names(across.comparisons, summary)}."
+    if across.unpaired:
+        remark += f" Left out, with no seed that both completed: {task_names(across.unpaired, summary)}."
+    for name, runs in ((ours, across.runs), (theirs, across.baseline_runs)):
+        if counts := words.setbacks(runs):
+            remark += f" Not counted for {name}: {', '.join(counts)}."
+    return remark + " Too few seeds to tell." * across.has_too_few_seeds
+
+
+def task_names(comparisons: Sequence[Comparison], summary: Summary) -> str:
+    return "; ".join(words.column_name(each.cell.column, summary.columns) for each in comparisons)
+
+
+def _on_code(cell: Cell) -> str | None:
+    versions = Counter(path for path, _ in {item for run in cell.runs for item in run.code.items()})
+    edited = sorted(path for path, count in versions.items() if count > 1)
+    return f"its runs used different versions of {words.plain(', '.join(edited))}" if edited else None
 
 
 def _on_setbacks(cell: Cell) -> str | None:

@@ -68,10 +68,12 @@ class Run:
     folder: Path | None = None
     val: float | None = None
     test: float | None = None  # Of a completed run only.
+    metrics: dict[str, float | None] = field(default_factory=dict)  # Every score, named as in "test/loss".
     at_chance: bool = False
     chance: float | None = None
     cost: dict[str, float] = field(default_factory=dict)
     device: str | None = None
+    code: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     error: str | None = None
 
@@ -98,12 +100,15 @@ def recorded_run(record: RunRecord, folder: Path) -> Run:
         chance=_number(record.data, "chance"),
         cost={name: value for name in COSTS if (value := _number(record.cost, name)) is not None},
         device=_typed(record.environment, "device", str),
+        code={path: str(digest) for path, digest in record.code.items()},
         notes=tuple(map(str, record.notes)),
         error=record.error and str(record.error),
     )
     if record.status == "completed":
         val, test = (_scores(record, split, str(column.metric)) for split in ("val", "test"))
         run.val, run.test = (_number(scores, str(column.metric)) for scores in (val, test))
+        for split, scores in (("val", val), ("test", test)):
+            run.metrics |= {f"{split}/{name}": _number(scores, name) for name in scores}
         run.at_chance = run.test is not None and _is_at_chance(test, run.chance)
         if run.test is None:
             run.state = "diverged"

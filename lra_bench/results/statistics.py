@@ -9,6 +9,7 @@ Scores = Sequence[float]
 
 _CONFIDENCE = 0.95
 _RESAMPLES = 10_000
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ def estimate(values: Scores) -> Estimate:
 
 
 def p_value(difference: Estimate) -> float | None:
-    """Of the two-sided t test that the mean is zero."""
+    """Of the two-sided t test that the mean is zero. Equal values leave t undefined, and take the sign test."""
     if difference.mean is None or difference.std is None:
         return None
-    if difference.std == 0:
-        return float(difference.mean == 0)
+    if difference.std <= _ROUNDING * abs(difference.mean):
+        return 0.5 ** (difference.n - 1) if difference.mean else 1.0
     from scipy.special import stdtr
 
     t = difference.mean / difference.std * math.sqrt(difference.n)

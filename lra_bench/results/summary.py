@@ -86,6 +86,7 @@ class Cell:
 class Average:
     mean: float
     selected_on_test: bool
+    runs: list[Run]
 
 
 @dataclass
@@ -116,6 +117,7 @@ class Summary:
                 averages[row] = Average(
                     statistics.fmean(cell.chosen.test.mean or 0 for cell in cells.values()),
                     any(cell.column.selected_on == "test" for cell in cells.values()),
+                    [run for cell in cells.values() for run in cell.chosen.runs],
                 )
         return averages
 

@@ -9,7 +9,7 @@ from lra_bench.results.comparison import Comparisons
 from lra_bench.results.published import CHANCE, SELECTED_ON_TEST, Published
 from lra_bench.results.report import Report
 from lra_bench.results.runs import Column
-from lra_bench.results.summary import Cell, Group, Row, Summary
+from lra_bench.results.summary import Average, Cell, Group, Row, Summary
 
 _ON_TEST = "†"
 _ON_TEST_LEGEND = f"{_ON_TEST} Includes a score selected on test."
@@ -53,9 +53,7 @@ def _overview(report: Report) -> Table:
 
     def measured(row: Row) -> list[Entry]:
         entries = [_name(row, summary), *(_brief(summary.cells.get((row, column))) for column in columns)]
-        average = averages.get(row)
-        last = _accuracy(average.mean, average.selected_on_test) if average else Entry("")
-        return entries + [last] * bool(averages)
+        return entries + [_average(averages.get(row))] * bool(averages)
 
     def published(figures: Published) -> list[Entry]:
         entries = [Entry(figures.model), *(_published_score(figures, column) for column in columns)]
@@ -129,18 +127,17 @@ def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column
 def _across_tasks_table(summary: Summary, comparisons: Comparisons) -> Table:
     rows, notes = [], []
     for each in comparisons.across_tasks:
+        used = len(each.comparisons)
         rows.append(
             [
                 _name(each.row, summary),
-                Entry(str(len(each.comparisons)), len(each.comparisons)),
+                Entry(_share(used, used + len(each.unpaired)), used),
                 Entry(words.score(each.difference.mean, "accuracy", "+"), each.difference.mean),
                 Entry(words.interval(each.difference, "accuracy", "+"), each.difference.low),
                 Entry(f"{each.probability_of_improvement:.2f}", each.probability_of_improvement),
             ]
         )
-        tasks = "; ".join(words.column_name(one.cell.column, summary.columns) for one in each.comparisons)
-        caution = " Too few seeds to tell." if each.has_too_few_seeds else ""
-        notes.append(f"{rows[-1][0].text} against {words.row_name(each.baseline, summary.by)}, on {tasks}.{caution}")
+        notes.append(remarks.on_across_tasks(each, summary))
     return Table(
         f"Across tasks: against {words.plain(comparisons.baseline)}, by a stratified bootstrap",
         [words.row_heading(summary.by), "tasks", "difference", "95% interval", "P(improvement)"],
@@ -154,9 +151,20 @@ def _name(row: Row, summary: Summary) -> Entry:
     return Entry(words.row_name(row, summary.by), first if isinstance(first, float) else None)
 
 
+def _share(part: int, whole: int) -> str:
+    return str(part) if part == whole else f"{part}/{whole}"
+
+
 def _seeds(group: Group) -> str:
-    completed, planned = len(group.scores), len(group.runs)
-    return str(completed) if completed == planned else f"{completed}/{planned}"
+    return _share(len(group.scores), len(group.runs))
+
+
+def _average(average: Average | None) -> Entry:
+    if average is None:
+        return Entry("")
+    completed, planned = sum(run.test is not None for run in average.runs), len(average.runs)
+    marks = "!" * any(run.at_chance for run in average.runs) + f" ({completed}/{planned})" * (completed < planned)
+    return Entry(_accuracy(average.mean, average.selected_on_test).text + marks, average.mean)
 
 
 def _mean(group: Group, column: Column) -> str:
@@ -194,6 +202,6 @@ def _sources(table: Table, published: list[Published]) -> list[str]:
     models: dict[str, list[str]] = {}
     for figures in published:
         models.setdefault(figures.source, []).append(figures.model)
-    has_mark = any(entry.text.endswith(_ON_TEST) for row in table.rows + table.published for entry in row[1:])
+    has_mark = any(_ON_TEST in entry.text for row in table.rows + table.published for entry in row[1:])
     sources = [f"Published, not measured here: {', '.join(names)} ({source})." for source, names in models.items()]
     return [_ON_TEST_LEGEND] * has_mark + sources

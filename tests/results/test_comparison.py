@@ -90,3 +90,19 @@ def test_three_seeds_on_two_tasks_are_too_few_to_bootstrap(add_seeds, prose):
         add_seeds(LEGS[:3], task=task)
         add_seeds(BETTER[:3], {"model.init": "random"}, task=task)
     assert "on text; image. Too few seeds to tell." in prose(*BASELINE)
+
+
+def test_a_task_with_no_pair_is_left_out_in_sight(add_seeds, rows, prose):
+    for task, status in (("image", "completed"), ("text", "completed"), ("pathx", "diverged")):
+        add_seeds(LEGS, task=task)
+        add_seeds(BETTER, {"model.init": "random"}, task=task, status=status)
+    [across] = rows(*BASELINE, kind="across_tasks")
+    assert (across["tasks_left_out"], across["completed"], across["diverged"]) == ("pathx", 10, 5)
+    for expected in ("2/3", "no seed that both completed: pathx", "Not counted for dplr / random: 5 diverged"):
+        assert expected in prose(*BASELINE)
+
+
+def test_a_layer_without_a_state_space_does_not_differ_in_it(add_run, rows):
+    add_run(0.7), add_run(0.8, {"model.backbone": "transformer"})
+    [row] = [row for row in rows("--baseline", "model=dplr") if "difference" in row]
+    assert row["differing_settings"] == {"model.backbone": "transformer"}

@@ -11,6 +11,8 @@ import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
 
+from lra_bench.errors import UserError
+from lra_bench.results import load_runs
 from lra_bench.results.curves import read_bands
 from lra_bench.results.loading import load
 
@@ -191,3 +193,27 @@ def test_clicking_a_heading_sorts_by_value_and_keeps_published_rows_apart(add_ru
         [*"cadb", "S4-LegS", "S4-FouT"],
         [*"abcd", "S4-FouT", "S4-LegS"],
     ]
+
+
+def test_output_is_written_through_a_link(add_run, report, tmp_path):
+    add_run()
+    (tmp_path / "link.md").symlink_to(tmp_path / "paper.md")
+    report("--output", tmp_path / "link.md")
+    assert (tmp_path / "paper.md").read_text() == report("--format", "md").stdout
+
+
+def test_an_unknown_suffix_is_refused(add_run, report, tmp_path):
+    add_run()
+    with pytest.raises(UserError, match=r"cannot be saved as \.xlsx"):
+        report("--output", tmp_path / "table.xlsx")
+
+
+def test_the_keys_may_stand_before_the_folder(add_run, invoke, report, runs):
+    add_run()
+    options = ("--format", "csv", "--by", "model", "train.lr")
+    assert invoke("report", *options, runs).stdout == report(*options).stdout
+
+
+def test_every_score_of_a_run_is_exported(add_run, runs):
+    add_run(metrics={"test": {"accuracy": 0.8, "f1": 0.7, "loss": 0.5, "examples": 100}})
+    assert load_runs(runs)[["test/f1", "val/loss"]].to_numpy().tolist() == [[0.7, 0.5]]

@@ -37,6 +37,12 @@ def test_too_few_values_give_no_interval():
     assert stratified_bootstrap([[0.1], [0.2, 0.4]]) == Estimate(1, pytest.approx(0.2))
 
 
+@pytest.mark.parametrize("n", [2, 3, 8])
+def test_equal_differences_are_no_certainty(n):
+    differences = [(score + 0.01) - score for score in np.linspace(0.1, 0.9, n)]  # Equal but for rounding.
+    assert p_value(estimate(differences)) == pytest.approx(stats.binomtest(n, n).pvalue)
+
+
 def test_holm_on_a_case_worked_by_hand():
     assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
     assert holm([0.6, 0.7]) == [1, 1]

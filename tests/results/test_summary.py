@@ -125,6 +125,21 @@ def test_the_lra_average_needs_all_six_official_tasks(add_run, rows, prose):
     assert "75.00†" in prose()
 
 
+def test_the_lra_average_shows_what_it_rests_on(add_run, add_seeds, rows, prose):
+    for task in LRA[:5]:
+        add_seeds([0.8, 0.8], task=task)
+    add_run(0.5, task="pathx"), add_run(task="pathx", seed=1, status="diverged")
+    [average] = rows(kind="average")
+    assert (average["completed"], average["diverged"], average["at_chance"]) == (11, 1, 1)
+    assert "75.00! (11/12)" in prose()
+
+
+def test_runs_of_an_edited_plugin_are_flagged(add_run, prose):
+    for seed, digest in enumerate("aab"):
+        add_run(0.8, seed=seed, code={"layers:Mine": digest})
+        assert ("different versions of layers:Mine" in prose()) == (digest == "b")
+
+
 def test_published_figures_stand_apart_and_only_beside_official_data(add_run, rows, prose):
     add_run(0.6, task="listops", data={"official": False})
     assert not rows(kind="published")
