@@ -44,3 +44,12 @@ def test_values_read_as_they_were_meant(tmp_path, content):
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [("!!float x", "float"), ("!!int ''", "int"), ("!!bool x", "bool"), ("!!timestamp x", "timestamp")],
+)
+def test_a_value_that_does_not_fit_its_tag_is_named_with_its_line(tmp_path, value, kind):
+    with pytest.raises(UserError, match=f"line 2 .* cannot be read as {kind}"):
+        read(tmp_path, f"a: 1\nb: [{value}]")
