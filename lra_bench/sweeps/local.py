@@ -18,6 +18,7 @@ from filelock import FileLock
 
 from lra_bench.errors import UserError
 from lra_bench.results.record import RunFolder
+from lra_bench.signals import handling
 from lra_bench.sweeps import devices
 from lra_bench.sweeps.manifest import Entry, Launch, Manifest, Note, claiming_runs, next_launch
 from lra_bench.sweeps.plan import PlannedRun
@@ -70,21 +71,17 @@ class _Pool:
     def run(self) -> signal.Signals | None:
         os.environ.setdefault("OMP_NUM_THREADS", str(devices.threads_per_job(self.jobs)))
         waiting = deque(range(len(self.entries)))
-        is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-        handled = [number for number in _STOP_SIGNALS if not (is_nohup and number == signal.SIGHUP)]
-        previous = {number: signal.signal(number, self._stop) for number in handled}
-        try:
-            while self.workers or (waiting and not self.stopped_by):
-                if waiting and not self.stopped_by and len(self.workers) < self.jobs:
-                    self._start(waiting.popleft())
-                    continue
-                for sentinel in wait([worker.process.sentinel for worker in self.workers.values()]):
-                    self._finish(self.workers.pop(sentinel))
-        finally:
-            for worker in self.workers.values():
-                worker.process.terminate()
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        with handling(_STOP_SIGNALS, self._stop):
+            try:
+                while self.workers or (waiting and not self.stopped_by):
+                    if waiting and not self.stopped_by and len(self.workers) < self.jobs:
+                        self._start(waiting.popleft())
+                        continue
+                    for sentinel in wait([worker.process.sentinel for worker in self.workers.values()]):
+                        self._finish(self.workers.pop(sentinel))
+            finally:
+                for worker in self.workers.values():
+                    worker.process.terminate()
         return self.stopped_by
 
     def _stop(self, number: int, _frame: object) -> None:

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lra_bench.signals import handling
+
 # In rising priority: a job that is cancelled after Slurm's warning must not be taken for one to requeue.
 STOP_SIGNALS = (signal.SIGUSR1, signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
@@ -21,15 +23,9 @@ class Interrupted(Exception):
 def noting_stop_signals() -> Iterator[set[int]]:
     """The stop signals that have arrived so far. Outside the main thread, Python delivers none."""
     received: set[int] = set()
-    handled = set(STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ())
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # Under nohup.
-        handled.discard(signal.SIGHUP)
-    previous = {number: signal.signal(number, lambda number, _: received.add(number)) for number in handled}
-    try:
+    handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    with handling(handled, lambda number, _: received.add(number)):
         yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def ignore_stop_signals(_worker: int) -> None:

@@ -1,0 +1,19 @@
+"""Catch signals for the length of a block."""
+
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def handling(numbers: Iterable[signal.Signals], handler: Callable[[int, object], None]) -> Iterator[None]:
+    """A hang-up that is being ignored, as under `nohup`, stays ignored."""
+    handled = set(numbers)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        handled.discard(signal.SIGHUP)
+    previous = {number: signal.signal(number, handler) for number in handled}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
