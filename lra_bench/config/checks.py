@@ -20,6 +20,7 @@ _CHOICES = {
     "train.select_on": ("val", "test"),
     "trainer.precision": ("32", "bf16", "16"),
     "trainer.accelerator": ("auto", "cpu", "cuda"),
+    "trainer.ops": ("auto", "torch", "chunked", "fused"),
     "trainer.logger": ("csv", "tensorboard", "wandb"),
 }
 _POSITIVE = (

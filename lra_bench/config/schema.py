@@ -64,6 +64,7 @@ class TrainerConfig:
     devices: int = operational(1)  # On each node.
     nodes: int = operational(1)
     workers: int = operational(0)
+    ops: str = operational("auto")  # Which implementations of the operations run.
     compile: bool = operational(False)
     recompute: bool = operational(False)  # Activation checkpointing, a block at a time.
     checkpoint_minutes: float = operational(10.0)

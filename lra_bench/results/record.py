@@ -30,6 +30,8 @@ class RunRecord:
     cost: dict[str, Any] = field(default_factory=dict)
     # name, reason
     backend: dict[str, str] = field(default_factory=dict)
+    # requested, name, reason, and the implementation of each operation that ran
+    ops: dict[str, Any] = field(default_factory=dict)
     # versions of lra_bench, python and torch; device, ranks, threads
     environment: dict[str, Any] = field(default_factory=dict)
     # The digest of the module behind each plug-in, by import path
