@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lra_bench.cli import data, diagnostics, listing, report, speed, sweep, train
+from lra_bench.cli import data, diagnostics, evaluate, listing, report, speed, sweep, train
 from lra_bench.errors import UserError
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _module in (train, sweep, report, data, listing, diagnostics, speed):
+for _module in (train, evaluate, sweep, report, data, listing, diagnostics, speed):
     app.add_typer(_module.app)
 
 

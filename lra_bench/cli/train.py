@@ -1,11 +1,11 @@
-"""`train` and `eval`."""
+"""`train`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lra_bench.errors import UserError, require_choice
+from lra_bench.errors import UserError
 
 if TYPE_CHECKING:
     from lra_bench.results.record import RunRecord
@@ -55,31 +55,6 @@ def train(
         raise typer.Exit(128 + outcome.signal if outcome.signal else 1)
 
 
-@app.command("eval")
-def evaluate(
-    run: Annotated[Path, typer.Argument(help="The folder of one run.")],
-    split: Annotated[str, typer.Option(help="train, val or test.")] = "test",
-    rate: Annotated[
-        float, typer.Option(help="The sample rate against that of training: 0.5 keeps every second step.")
-    ] = 1.0,
-) -> None:
-    """Score the selected checkpoint of a saved run."""
-    require_choice("--split", split, ("train", "val", "test"))
-    stride = _stride(rate)
-
-    from lra_bench.training.evaluate import evaluate
-    from lra_bench.training.saved import load_run
-
-    scores = evaluate(load_run(run), split, stride)
-    print(f"{split}{'' if stride == 1 else f' at rate 1/{stride}'}: {_described(scores)}")
-
-
-def _stride(rate: float) -> int:
-    if 1e-6 <= rate <= 1 and abs(round(1 / rate) * rate - 1) <= 0.011:
-        return round(1 / rate)
-    raise UserError(f"--rate keeps every k-th step, so it must be 1/k, such as 0.5, 0.33 or 0.25; it is {rate}.")
-
-
 def _summary(record: "RunRecord") -> str:
     cost, selection = record.cost, record.selection
     steps = f"step {cost['steps']:,} of {cost['total_steps']:,}"
@@ -91,11 +66,11 @@ def _summary(record: "RunRecord") -> str:
     if selection["step"] is not None:
         lines.append(f"Selected step {selection['step']:,} by {selection['metric']} on {selection['split']}.")
         splits = ("val", "test") if selection["split"] == "val" else ("test",)
-        lines += [f"{split}: {_described(record.metrics[split])}" for split in splits]
+        lines += [f"{split}: {described_scores(record.metrics[split])}" for split in splits]
     return "\n".join(lines)
 
 
-def _described(scores: dict[str, Any]) -> str:
+def described_scores(scores: dict[str, Any]) -> str:
     figures = [
         f"{name} {'undefined' if value is None else format(value, '.4f')}"
         for name, value in scores.items()
