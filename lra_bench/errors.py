@@ -19,3 +19,8 @@ def require_choice(key: str, value: object, valid: Iterable[str]) -> None:
     names = list(valid)
     if value not in names:
         raise UserError(f"{key} cannot be '{value}'. {suggest(value, names)}")
+
+
+def describe(error: BaseException) -> str:
+    """An error in one phrase. A user's mistake needs no class name."""
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"

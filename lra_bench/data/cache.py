@@ -6,11 +6,11 @@ Each definition of a task's data has a folder. In it, every import is a subfolde
 
 import os
 import shutil
+import uuid
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from lra_bench.config.structured import departures, digest
@@ -20,6 +20,7 @@ from lra_bench.data.stamps import declared_functions, declared_paths, stamp
 from lra_bench.errors import UserError
 from lra_bench.files import read_versioned_json, write_json
 from lra_bench.imports import modules_in
+from lra_bench.locks import locked
 
 _CURRENT = "current.json"
 
@@ -37,7 +38,7 @@ def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = Tru
         return data
     home = _home(task)
     home.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(home.parent / f".{_key(task)}.lock"):
+    with locked(home.parent / f".{_key(task)}.lock"):
         if not sources and (data := cached(task)):
             return data
         return _import(task, [Path(source).expanduser().absolute() for source in sources], download)
@@ -76,9 +77,7 @@ def _import(task: Task, paths: list[Path], download: bool) -> PreparedData:
     before = stamp(task)
     downloads = cache_root() / "downloads"
     paths = locate(task, paths or declared_paths(task), downloads, offline=not download)
-    staging = cache_root() / f".{_key(task)}.partial"
-    shutil.rmtree(staging, ignore_errors=True)  # Left by a process that was killed.
-    staging.mkdir()
+    staging = _new_staging_folder(task)
     try:
         reading = Reading(task, paths, staging, downloads, offline=not download)
         with modules_in(task.folders), closing(read(reading)) as examples:
@@ -88,6 +87,15 @@ def _import(task: Task, paths: list[Path], download: bool) -> PreparedData:
         shutil.rmtree(staging, ignore_errors=True)
     write_json(folder.parent / _CURRENT, {"format_version": FORMAT_VERSION, "folder": folder.name, "stamp": before})
     return PreparedData(folder)
+
+
+def _new_staging_folder(task: Task) -> Path:
+    """Each import has its own, so one that was suspended until its lock lapsed cannot write into another's."""
+    for abandoned in cache_root().glob(f".{_key(task)}*.partial"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    staging = cache_root() / f".{_key(task)}.{uuid.uuid4().hex}.partial"
+    staging.mkdir()
+    return staging
 
 
 def _publish(staging: Path, home: Path) -> Path:

@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 
 import requests
 import urllib3
-from filelock import FileLock
 from rich.progress import DownloadColumn, TransferSpeedColumn
 
 from lra_bench.config.task_sources import Download
 from lra_bench.data.archives import refuse_web_page
 from lra_bench.data.progress import progress_bar
 from lra_bench.errors import UserError
+from lra_bench.locks import locked
 
 _ATTEMPTS = 3  # For each mirror, as long as they bring new bytes.
 _TIMEOUT_SECONDS = (10, 60)  # To connect, and between bytes.
@@ -30,7 +30,7 @@ def fetch(download: Download, folder: Path, offline: bool) -> Path:
         )
     path.parent.mkdir(parents=True, exist_ok=True)
     failures = []
-    with FileLock(path.with_name(".lock")):
+    with locked(path.with_name(".lock")):
         for url in download.urls:
             try:
                 if not path.is_file():

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import platformdirs
 import torch
-from filelock import FileLock
 
 from lra_bench.files import write_text
+from lra_bench.locks import locked
 
 
 @functools.cache
@@ -45,7 +45,7 @@ def exclusive_use(folder: Path) -> Iterator[None]:
     """Lock the folder, and empty it unless it is exactly as its last user left it."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     seal = folder.with_suffix(".seal")
-    with FileLock(folder.with_suffix(".lock")):
+    with locked(folder.with_suffix(".lock")):
         if not seal.exists() or seal.read_bytes() != _checksum(folder).encode():
             for path in _files(folder):
                 path.unlink()

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
@@ -14,9 +14,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from lra_bench.errors import UserError
+from lra_bench.locks import locked
 from lra_bench.results.record import RunFolder
 from lra_bench.signals import handling
 from lra_bench.sweeps import devices
@@ -41,16 +40,16 @@ def launch_locally(
     name: str, runs: list[PlannedRun], out: Path, fingerprints: Fingerprints, jobs: int, train: Train
 ) -> signal.Signals | None:
     """Call `train` for every run that is left, `jobs` at a time. Return the signal that cut this short."""
-    with claiming_runs(out):
-        remaining = find_remaining(runs, out, fingerprints)
-        remaining.require_confirmed(out)
-        print(remaining.summary(), flush=True)
-        if not remaining.runs:
-            return None
-        launch, entries = next_launch(out, name), [remaining.entry(run) for run in remaining.runs]
-        launch.write_manifest(Manifest(entries))
-        alive = FileLock(launch.lock_file).acquire()
-    with alive:
+    with ExitStack() as while_working:
+        with claiming_runs(out):
+            remaining = find_remaining(runs, out, fingerprints)
+            remaining.require_confirmed(out)
+            print(remaining.summary(), flush=True)
+            if not remaining.runs:
+                return None
+            launch, entries = next_launch(out, name), [remaining.entry(run) for run in remaining.runs]
+            launch.write_manifest(Manifest(entries))
+            while_working.enter_context(locked(launch.lock_file))
         return _Pool(launch, entries, min(jobs, len(entries)), train).run()
 
 

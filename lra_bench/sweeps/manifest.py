@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock
-
 from lra_bench.errors import UserError
 from lra_bench.files import read_versioned_json, write_json, write_text
+from lra_bench.locks import locked
 
 FORMAT_VERSION = 1
 LAUNCHES = "_sweeps"
@@ -119,7 +118,7 @@ def next_launch(out: Path, sweep_name: str) -> Launch:
 def claiming_runs(out: Path) -> Iterator[None]:
     """Launchers take turns to see what is left and claim it, so that no two claim one run."""
     (out / LAUNCHES).mkdir(parents=True, exist_ok=True)
-    with FileLock(out / LAUNCHES / "claim.lock"):
+    with locked(out / LAUNCHES / "claim.lock"):
         yield
 
 

@@ -1,6 +1,5 @@
 """The state of every run in a folder, from its own files, the manifests and Slurm. Writes nothing."""
 
-import fcntl
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, Literal
 
 from lra_bench.config.yaml_file import read_yaml
 from lra_bench.errors import UserError
+from lra_bench.locks import is_locked
 from lra_bench.results.record import RunFolder, RunRecord
 from lra_bench.sweeps.attempts import Attempt, find_jobs, read_attempts
 from lra_bench.sweeps.manifest import launches
@@ -55,16 +55,6 @@ def run_states(folder: Path) -> list[RunState]:
         is_training, is_waiting = is_locked(run.lock_file), bool(tried) and tried[-1].launch in working
         states[name] = _finished(run, tried) or _unfinished(run, tried, is_training, is_waiting)
     return [states[name] for name in runs]
-
-
-def is_locked(path: Path) -> bool:
-    """Probe with a shared lock, which needs no right to write and hinders no other probe."""
-    try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def _is_run(run: RunFolder) -> bool:

@@ -4,12 +4,11 @@ import itertools
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
+from lra_bench import locks
 from lra_bench.config.identity import namesakes
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task
@@ -20,7 +19,6 @@ from lra_bench.training.checkpoint import read_checkpoint
 from lra_bench.training.saved_config import read_config, write_config
 
 SET_ASIDE = ".set-aside"
-_LOCK_SECONDS = 2  # `lra-bench status` holds the lock for a moment to see whether it is free.
 
 
 class RunIsLive(UserError):
@@ -30,11 +28,11 @@ class RunIsLive(UserError):
 @contextmanager
 def locked(folder: RunFolder) -> Iterator[None]:
     folder.path.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(folder.lock_file).acquire(timeout=_LOCK_SECONDS)
-    except filelock.Timeout:
-        raise RunIsLive(f"Another process is training {folder.path}. Wait for it to end, or stop it.") from None
-    with held:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locks.locked(folder.lock_file, wait=False))
+        except locks.Busy:
+            raise RunIsLive(f"Another process is training {folder.path}. Wait for it to end, or stop it.") from None
         yield
 
 
@@ -88,6 +86,6 @@ def set_aside(folder: RunFolder) -> None:
     target.mkdir(parents=True)
     # The files that name the old data go last, so that a kill part of the way leaves the rest to be moved.
     for path in sorted(folder.path.iterdir(), key=lambda path: path in (folder.last_checkpoint, folder.record_file)):
-        if path != folder.lock_file:
+        if path not in (folder.lock_file, locks.lease_file(folder.lock_file)):
             path.rename(target / path.name)
     print(f"The task's data has changed, so the run starts afresh. The old one is in {target}.", file=sys.stderr)

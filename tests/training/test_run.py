@@ -180,7 +180,7 @@ def test_a_run_on_other_data_is_set_aside(tmp_path, capsys, was_finished):
 def test_a_live_run_is_refused(task, tmp_path, monkeypatch):
     folder = folder_of(tiny(task), tmp_path)
     folder.path.mkdir()
-    monkeypatch.setattr(folders, "_LOCK_SECONDS", 0)
+    monkeypatch.setattr("lra_bench.locks._PROBE_SECONDS", 0)
     with filelock.FileLock(folder.lock_file), pytest.raises(RunIsLive, match="Another process"):
         run(tiny(task), tmp_path)
     assert folder.read_record() is None
