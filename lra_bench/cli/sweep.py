@@ -93,12 +93,12 @@ def _check_plugins(runs: "list[PlannedRun]", out: Path) -> None:
 
 
 def _check_devices(runs: "list[PlannedRun]", out: Path) -> None:
-    from lra_bench.sweeps.devices import visible_gpus
+    from lra_bench.gpus import visible_gpus
     from lra_bench.sweeps.remaining import find_remaining
 
     on_gpu = [run for run in runs if run.config.trainer.accelerator == "cuda" or run.config.trainer.precision == "16"]
     if on_gpu and not visible_gpus():
-        from lra_bench.training.ranks import choose_device
+        from lra_bench.training.runner.devices import choose_device
 
         for run in find_remaining(on_gpu, out, fingerprints={}).runs[:1]:
             choose_device(run.config.trainer)

@@ -15,6 +15,10 @@ _RECIPROCAL = "(Inv(SqNorm2(z - w)) * Conj(z - w))"
 _FIRST_POWER = f"ComplexMult({_RECIPROCAL}, v)"
 _SECOND_POWER = f"ComplexMult(ComplexMult({_RECIPROCAL}, {_RECIPROCAL}), v)"
 _FORMULAS = {1: _FIRST_POWER, 2: f"Concat({_FIRST_POWER}, {_SECOND_POWER})"}
+_NO_TOOLKIT = (
+    "KeOps finds no CUDA toolkit; put the folder of its libnvrtc.so on LD_LIBRARY_PATH, and set CUDA_PATH for its "
+    "headers (`module load cuda` usually does both)"
+)
 
 
 def power_sums(numerators: Tensor, nodes: Tensor, poles: Tensor, powers: int) -> Tensor:
@@ -34,7 +38,7 @@ def _compiled(count: int, powers: int, dtype: torch.dtype, device: torch.device)
     with exclusive_use(cache_folder()):
         pykeops = _import_keops()
         if device.type == "cuda" and not pykeops.config.gpu_available:
-            raise RuntimeError("KeOps finds no CUDA toolkit; set CUDA_PATH")
+            raise RuntimeError(_NO_TOOLKIT)
         routine = pykeops.torch.Genred(_FORMULAS[powers], variables, axis=1, use_fast_math=False)
         reduce = functools.partial(routine, backend="GPU_1D" if device.type == "cuda" else "CPU")
         # The first call compiles, so it is made under the lock.

@@ -1,5 +1,6 @@
 """A folder of compiled KeOps formulas that many jobs can share."""
 
+import ctypes.util
 import functools
 import hashlib
 import importlib.metadata
@@ -34,8 +35,11 @@ def cache_identity() -> str:
     """Differs between any two settings that could not run each other's binaries."""
     compiler = shutil.which(os.environ.get("CXX", "c++"))
     toolchain = subprocess.run([compiler, "--version"], capture_output=True).stdout if compiler else b""
-    gpus = sorted({torch.cuda.get_device_capability(index) for index in range(torch.cuda.device_count())})
+    # KeOps compiles in the number of GPUs and the limits of each, in order.
+    gpus = [torch.cuda.get_device_capability(index) for index in range(torch.cuda.device_count())]
     flags = [os.environ.get(name) for name in ("CXXFLAGS", "CUDA_PATH", "CUDA_HOME")]
+    if gpus:
+        flags.append(ctypes.util.find_library("nvrtc"))  # The toolkit's version, wherever it was found.
     versions = [sys.version, sys.prefix, torch.version.cuda, importlib.metadata.version("pykeops")]
     return hashlib.sha256(repr([platform.uname()[:5], toolchain, gpus, flags, versions]).encode()).hexdigest()[:16]
 

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from lra_bench.sweeps.devices import threads_per_job, visible_gpus
+from lra_bench.gpus import visible_gpus
+from lra_bench.sweeps.devices import threads_per_job
 from lra_bench.sweeps.plan import PlannedRun, describe
 from lra_bench.sweeps.profile import Profile
 from lra_bench.sweeps.remaining import find_remaining, tally

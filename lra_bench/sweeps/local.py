@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from lra_bench.errors import UserError
+from lra_bench.gpus import visible_gpus
 from lra_bench.locks import locked
 from lra_bench.results.record import RunFolder
 from lra_bench.signals import handling
@@ -56,7 +57,7 @@ def launch_locally(
 class _Pool:
     def __init__(self, launch: Launch, entries: list[Entry], jobs: int, train: Train) -> None:
         self.launch, self.entries, self.jobs, self.train = launch, entries, jobs, train
-        self.gpus = devices.visible_gpus()
+        self.gpus = visible_gpus()
         self.workers: dict[object, _Worker] = {}  # By the sentinel that signals its end.
         self.ended = 0
         self.stopped_by: signal.Signals | None = None

@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from lra_bench.sweeps.devices import least_busy, visible_gpus
+from lra_bench.gpus import visible_gpus
+from lra_bench.sweeps.devices import least_busy
 from lra_bench.sweeps.status import run_states
 
 # Layers that end a run in each way, chosen by `model.layer_args.fate`.

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import lra_bench
 from lra_bench.diagnostics import plotting
-from lra_bench.diagnostics.doctor import describe_device
+from lra_bench.diagnostics.machine import describe_device
 from lra_bench.diagnostics.speed.benchmark import Measurement
 from lra_bench.diagnostics.speed.contenders import Setup, label_of
 from lra_bench.ops import native

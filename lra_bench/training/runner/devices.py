@@ -1,0 +1,61 @@
+"""Choose the device that a rank trains on, and say why a GPU cannot be used."""
+
+import sys
+
+import torch
+
+from lra_bench import gpus
+from lra_bench.config.schema import TrainerConfig
+from lra_bench.errors import UserError
+
+
+def wants_cuda(config: TrainerConfig) -> bool:
+    """A job that holds GPUs must use them or fail: on the CPU it would waste its whole allocation."""
+    if config.accelerator == "auto":
+        return gpus.job_holds_gpus() or torch.cuda.is_available()
+    return config.accelerator == "cuda"
+
+
+def choose_device(config: TrainerConfig, local_rank: int = 0) -> torch.device:
+    if wants_cuda(config):
+        # Slurm's --gpus-per-task shows each task its own GPU alone.
+        device = torch.device("cuda", local_rank % max(1, torch.cuda.device_count()))
+        if failure := cuda_failure(device):
+            raise UserError(f"This run needs a GPU. {failure} To train on the CPU, set trainer.accelerator=cpu.")
+        torch.cuda.set_device(device)
+        return device
+    if config.precision == "16":
+        raise UserError("trainer.precision=16 needs a GPU. On a CPU, use trainer.precision=bf16.")
+    if config.accelerator == "auto" and gpus.visible_gpus():
+        print(f"Warning: running on the CPU. {cuda_failure(torch.device('cuda', 0))}", file=sys.stderr)
+    return torch.device("cpu")
+
+
+def cuda_failure(device: torch.device) -> str | None:
+    """Why torch cannot compute on the GPU `device`, with the remedy, or None if it can.
+
+    `torch.cuda.is_available` is not enough: it hides the cause, and is true for a GPU that torch has no code for.
+    """
+    try:
+        _compute_on(device)
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        problem = f"torch cannot use {device}" if torch.cuda.is_available() else "torch sees none"
+        return f"CUDA does not start, and {problem}: {cause}. {_remedy()}"
+    return None
+
+
+def _compute_on(device: torch.device) -> None:
+    torch.ones(1, device=device).add_(1).item()
+
+
+def _remedy() -> str:
+    names, drivers = gpus.ask_driver("name"), gpus.ask_driver("driver_version")
+    if not (names and drivers):
+        return "nvidia-smi finds no GPU here either. Ask for one, or report the node if the job was given one."
+    build = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"
+    return (
+        f"torch {torch.__version__} {build}, and this machine has {names[0]} with driver {drivers[0]}. If they do "
+        "not fit, install a build that does: pytorch.org lists them, and those for CUDA 12.6 run on drivers from 525 "
+        "and on V100 and P100."
+    )

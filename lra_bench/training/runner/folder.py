@@ -1,0 +1,91 @@
+"""Take charge of a run's folder: its lock, its log, and what earlier attempts left in it."""
+
+import itertools
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from lra_bench import locks
+from lra_bench.config.identity import namesakes
+from lra_bench.config.schema import RunConfig
+from lra_bench.config.task import Task
+from lra_bench.data import prepare
+from lra_bench.errors import UserError
+from lra_bench.results.record import RunFolder
+from lra_bench.training.checkpoint import read_checkpoint
+from lra_bench.training.saved_config import read_config, write_config
+
+SET_ASIDE = ".set-aside"
+
+
+class RunIsLive(UserError):
+    """Another process holds the run's lock."""
+
+
+@contextmanager
+def locked(folder: RunFolder) -> Iterator[None]:
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locks.locked(folder.lock_file, wait=False))
+        except locks.Busy:
+            raise RunIsLive(f"Another process is training {folder.path}. Wait for it to end, or stop it.") from None
+        yield
+
+
+@contextmanager
+def logging_to(folder: RunFolder, rank: int) -> Iterator[None]:
+    """Send this package's log to `run.log`. Ranks past the first add only their errors."""
+    logger = logging.getLogger("lra_bench.training")
+    logger.setLevel(logging.INFO if rank == 0 else logging.ERROR)
+    logger.propagate = False
+    with closing(logging.FileHandler(folder.log_file, encoding="utf-8", delay=True)) as handler:
+        handler.setFormatter(logging.Formatter(f"%(asctime)s rank {rank}: %(message)s"))
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+
+
+def require_same_task(folder: RunFolder, task: Task) -> None:
+    """Refuse to take another task's run for this task's on older data. A task that has moved is the same task."""
+    earlier = read_config(folder.config_file).task if folder.config_file.exists() else task.reference
+    is_another = earlier != task.reference and Path(earlier).is_file() and folder.last_checkpoint.exists()
+    if is_another and read_checkpoint(folder.last_checkpoint)["fingerprint"] != fingerprint_of(task):
+        raise namesakes(earlier, task.reference)
+
+
+def fingerprint_of(task: Task) -> str:
+    return prepare(task, download=False).info.fingerprint
+
+
+def clear_last_attempt(folder: RunFolder) -> None:
+    """An old `result.json` would pass a live run off as failed or interrupted."""
+    for path in (folder.record_file, *folder.path.glob(".*.tmp")):
+        path.unlink(missing_ok=True)
+
+
+def checkpoint_to_resume(folder: RunFolder, config: RunConfig, fingerprint: str) -> dict[str, Any] | None:
+    """The last checkpoint, if there is one for this data. Saves the config too."""
+    checkpoint = read_checkpoint(folder.last_checkpoint) if folder.last_checkpoint.exists() else None
+    if checkpoint and checkpoint["fingerprint"] != fingerprint:
+        set_aside(folder)
+        checkpoint = None
+    write_config(folder.config_file, config)
+    return checkpoint
+
+
+def set_aside(folder: RunFolder) -> None:
+    """Move a run on other data out of the way, and out of reports. The lock stays where it is."""
+    names = (folder.path.parent / SET_ASIDE / f"{folder.path.name}.{number}" for number in itertools.count(1))
+    target = next(name for name in names if not name.exists())
+    target.mkdir(parents=True)
+    # The files that name the old data go last, so that a kill part of the way leaves the rest to be moved.
+    for path in sorted(folder.path.iterdir(), key=lambda path: path in (folder.last_checkpoint, folder.record_file)):
+        if path not in (folder.lock_file, locks.lease_file(folder.lock_file)):
+            path.rename(target / path.name)
+    print(f"The task's data has changed, so the run starts afresh. The old one is in {target}.", file=sys.stderr)

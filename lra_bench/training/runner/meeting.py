@@ -1,0 +1,63 @@
+"""Join a run's ranks in torch's default process group, and explain what keeps them apart."""
+
+import ipaddress
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+
+from lra_bench.config.schema import TrainerConfig
+from lra_bench.errors import UserError, describe
+from lra_bench.training.runner.devices import wants_cuda
+from lra_bench.training.runner.ranks import Ranks
+from lra_bench.training.runner.watchdog import RecordFailure, ending_on_failure
+
+_NAME_THE_NETWORK = (
+    "Name the network interface that joins the nodes, as `ip address` lists it: "
+    "export GLOO_SOCKET_IFNAME=ib0 NCCL_SOCKET_IFNAME=ib0, in a profile under 'setup'."
+)
+
+
+@contextmanager
+def joined(ranks: Ranks, config: TrainerConfig, record_failure: RecordFailure) -> Iterator[Ranks]:
+    assert ranks.store is not None
+    backend = "cpu:gloo,cuda:nccl" if wants_cuda(config) and torch.cuda.is_available() else "gloo"
+    try:
+        _require_reachable(ranks.store, ranks.rank, ranks.size)
+        dist.init_process_group(backend, store=ranks.store, rank=ranks.rank, world_size=ranks.size)
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"The ranks cannot connect to each other: {cause}\n{_NAME_THE_NETWORK}") from error
+    with ending_on_failure(ranks.store, record_failure):
+        try:
+            yield ranks
+        except Exception as error:
+            ranks.first_failure(describe(error))
+            raise
+        finally:
+            dist.destroy_process_group()
+
+
+def _require_reachable(store: dist.Store, rank: int, size: int) -> None:
+    """gloo offers the other ranks the address of its host name, which many systems set to the loopback one."""
+    host = socket.gethostname()
+    is_hidden = "GLOO_SOCKET_IFNAME" not in os.environ and _resolves_to_loopback(host)
+    store.set(f"host/{rank}", host)
+    store.set(f"hidden/{rank}", host if is_hidden else "")
+    hosts, hidden = ({store.get(f"{key}/{each}").decode() for each in range(size)} for key in ("host", "hidden"))
+    if len(hosts) > 1 and (names := sorted(hidden - {""})):
+        raise UserError(
+            f"Other nodes cannot reach {', '.join(names)}, where the host name resolves to the loopback address "
+            f"or to none. {_NAME_THE_NETWORK}"
+        )
+
+
+def _resolves_to_loopback(host: str) -> bool:
+    try:
+        (*_, (address, *_)), *_ = socket.getaddrinfo(host, None)
+    except socket.gaierror:
+        return True  # gloo then falls back on it.
+    return ipaddress.ip_address(address).is_loopback

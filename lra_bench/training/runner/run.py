@@ -1,0 +1,83 @@
+"""Start, resume or skip one run."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from lra_bench.config.identity import run_name
+from lra_bench.config.resolve import config_to_dict
+from lra_bench.config.schema import RunConfig
+from lra_bench.config.task import Task, load_task
+from lra_bench.errors import UserError
+from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.training.attempt import Attempt, Outcome
+from lra_bench.training.runner.folder import (
+    clear_last_attempt,
+    fingerprint_of,
+    locked,
+    require_same_task,
+    set_aside,
+)
+from lra_bench.training.runner.launch import launched_ranks, local_ranks
+from lra_bench.training.runner.ranks import Ranks
+from lra_bench.training.runner.stop_signals import noting_stop_signals
+
+
+def run(config: RunConfig, out: Path) -> Outcome:
+    """Train in `out / run_name(config, task)`. Under srun or torchrun, every rank calls this.
+
+    An error in training ends as a record with the status `failed`. Nothing is downloaded.
+    """
+    task = load_task(config.task)
+    folder = RunFolder(Path(out) / run_name(config, task))
+    record_failure = partial(_record_failure, config, folder)
+    with (
+        noting_stop_signals() as signals,
+        launched_ranks(config.trainer, record_failure) as ranks,
+        ExitStack() as stack,
+    ):
+        ranks.on_first(lambda: stack.enter_context(locked(folder)))
+        if finished := ranks.on_first(lambda: _finished_record(folder, task)):
+            return Outcome(finished, is_rank_zero=ranks.is_first, skipped=True)
+        if ranks.size < config.trainer.devices:
+            assist = partial(_assist, config, task, folder)
+            ranks = stack.enter_context(local_ranks(config.trainer, assist, record_failure))
+        return _attempt(config, task, folder, ranks, signals)
+
+
+def _finished_record(folder: RunFolder, task: Task) -> RunRecord | None:
+    """The run's result on today's data. If it has none, the folder is left ready for an attempt."""
+    require_same_task(folder, task)
+    try:
+        record = folder.read_record()
+    except UserError as error:
+        raise UserError(f"{error}\nIf it is damaged, delete it: the run goes on from its last checkpoint.") from error
+    if record and record.is_finished:
+        if record.data.get("fingerprint") == fingerprint_of(task):
+            return record
+        set_aside(folder)
+    clear_last_attempt(folder)
+    return None
+
+
+def _attempt(config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks, signals: set[int]) -> Outcome:
+    outcome = Attempt(config, task, folder, ranks, signals).make()
+    if ranks.is_first:
+        folder.write_record(outcome.record)
+    # srun may end every task as soon as one exits, so none does before there is a record.
+    if outcome.record.status != "failed":
+        ranks.wait_for_all()
+    elif not folder.record_file.exists():
+        folder.write_record(outcome.record)
+    return outcome
+
+
+def _record_failure(config: RunConfig, folder: RunFolder, cause: str) -> None:
+    """For a rank that is stuck, and so will not return an outcome."""
+    if not folder.record_file.exists():
+        folder.write_record(RunRecord(folder.path.name, "failed", config_to_dict(config), error=cause))
+
+
+def _assist(config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks) -> bool:
+    with noting_stop_signals() as signals:
+        return _attempt(config, task, folder, ranks, signals).record.status != "failed"
