@@ -8,4 +8,4 @@ memory: 96G
 max_concurrent: 2
 
 # If ranks on different nodes cannot reach each other, name the network that joins them.
-# setup: [export NCCL_SOCKET_IFNAME=ib0]
+# setup: [export GLOO_SOCKET_IFNAME=ib0 NCCL_SOCKET_IFNAME=ib0]

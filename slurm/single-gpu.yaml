@@ -4,6 +4,7 @@ description: One GPU for each run.
 # partition: gpu
 # account: my-lab
 # qos: normal
+# gpu_option: gres
 # setup: [module load cuda]
 # directives: [--constraint=a100]
 

@@ -9,10 +9,10 @@ import typer
 from lra_bench.errors import UserError
 
 if TYPE_CHECKING:
-    from lra_bench.sweeps.job import Outcome
     from lra_bench.sweeps.manifest import Entry
     from lra_bench.sweeps.plan import PlannedRun
-    from lra_bench.sweeps.profile import Profile
+    from lra_bench.sweeps.slurm.job import Outcome
+    from lra_bench.sweeps.slurm.profile import Profile
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def sweep(
     """Train every run of a sweep that is neither finished nor live."""
     from lra_bench.sweeps.expand import expand
     from lra_bench.sweeps.plan import plan_runs
-    from lra_bench.sweeps.profile import load_profile
+    from lra_bench.sweeps.slurm.profile import load_profile
     from lra_bench.sweeps.sweep_file import load_sweep, parse_sweep_overrides
 
     if slurm and jobs > 1:
@@ -66,8 +66,8 @@ def status(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 @app.command(hidden=True)
 def run_entry(launch: Path, index: int, max_requeues: int = 0) -> None:
     """Train one entry of a manifest, as one rank of a Slurm job."""
-    from lra_bench.sweeps.job import run_job
     from lra_bench.sweeps.manifest import Launch
+    from lra_bench.sweeps.slurm.job import run_job
 
     if not run_job(Launch(launch.resolve()), index, max_requeues, _train_entry):
         raise typer.Exit(1)
@@ -113,8 +113,8 @@ def _prepare_data(runs: "list[PlannedRun]") -> dict[str, str]:
 
 def _sweep_on_slurm(name: str, runs: "list[PlannedRun]", out: Path, profile: "Profile") -> None:
     from lra_bench.cli.report import print_table
-    from lra_bench.sweeps.scheduler import max_array_size
-    from lra_bench.sweeps.submission import submit_sweep
+    from lra_bench.sweeps.slurm.scheduler import max_array_size
+    from lra_bench.sweeps.slurm.submission import submit_sweep
 
     array_size = max_array_size()  # First, so that an absent Slurm is noticed before any data is prepared.
     before = submit_sweep(name, runs, out, _prepare_data(runs), profile, array_size)
@@ -146,7 +146,7 @@ def _train_entry(entry: "Entry", out: Path) -> "Outcome":
     from lra_bench.config.resolve import config_from_dict
     from lra_bench.config.task import load_task
     from lra_bench.data import prepare
-    from lra_bench.sweeps.code import mismatch
+    from lra_bench.sweeps.slurm.code import mismatch
 
     config = config_from_dict(entry.config, f"The manifest entry {entry.name}")
     task = load_task(config.task)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from lra_bench.sweeps import scheduler
 from lra_bench.sweeps.manifest import Entry, Launch, launches
+from lra_bench.sweeps.slurm import scheduler
 
 
 @dataclass

@@ -5,8 +5,8 @@ from pathlib import Path
 from lra_bench.gpus import visible_gpus
 from lra_bench.sweeps.devices import threads_per_job
 from lra_bench.sweeps.plan import PlannedRun, describe
-from lra_bench.sweeps.profile import Profile
 from lra_bench.sweeps.remaining import find_remaining, tally
+from lra_bench.sweeps.slurm.profile import Profile
 from lra_bench.sweeps.status import RunState
 
 
@@ -19,7 +19,7 @@ def print_states(states: list[RunState], hide_finished: bool = False) -> None:
 
 
 def print_plan(name: str, runs: list[PlannedRun], out: Path, profile: Profile | None, jobs: int) -> None:
-    from lra_bench.sweeps.submission import preview  # Jinja2 would slow `status` down.
+    from lra_bench.sweeps.slurm.submission import preview  # Jinja2 would slow `status` down.
 
     remaining = find_remaining(runs, out, fingerprints={})
     pairs = zip(runs, remaining.states, strict=True)

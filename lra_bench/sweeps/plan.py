@@ -12,7 +12,7 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import Settings
 from lra_bench.config.task import Task
 from lra_bench.errors import UserError, suggest
-from lra_bench.sweeps.profile import Profile
+from lra_bench.sweeps.slurm.profile import Profile
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import yaml
 
 from lra_bench.sweeps.expand import expand
 from lra_bench.sweeps.plan import plan_runs
-from lra_bench.sweeps.profile import load_profile
+from lra_bench.sweeps.slurm.profile import load_profile
 from lra_bench.sweeps.sweep_file import load_sweep, parse_sweep_overrides
 
 

@@ -1,23 +1,26 @@
 import signal
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+import lra_bench
 from lra_bench.errors import UserError
 from lra_bench.results.record import RunRecord
-from lra_bench.sweeps.code import code_digests
-from lra_bench.sweeps.job import MAX_STALLS, run_job
 from lra_bench.sweeps.manifest import Entry, Manifest, next_launch
+from lra_bench.sweeps.slurm.code import code_digests
+from lra_bench.sweeps.slurm.job import MAX_STALLS, run_job
 
 
 @pytest.fixture(autouse=True)
 def in_a_job(monkeypatch):
     for name, value in {"JOB_ID": 7, "ARRAY_JOB_ID": 7, "ARRAY_TASK_ID": 3, "PROCID": 0}.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
-    previous = signal.getsignal(signal.SIGUSR1)
+    previous = {number: signal.getsignal(number) for number in (signal.SIGUSR1, signal.SIGTERM)}
     yield
-    signal.signal(signal.SIGUSR1, previous)
+    for number, handler in previous.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture
@@ -55,9 +58,20 @@ def test_one_rank_requeues_its_own_array_task(launch, requeues, monkeypatch):
         ("diverged", None, True),
     ],
 )
-def test_nothing_but_the_warning_requeues(launch, requeues, status, cause, succeeds):
+def test_no_other_ending_requeues(launch, requeues, status, cause, succeeds):
     assert run_job(launch, 0, 5, ending(status, cause)) == succeeds
     assert requeues() == []
+
+
+def test_a_preempted_job_is_requeued_however_often_it_saved_nothing(launch, requeues, stub):
+    stub("squeue", "[[ $* == *PreemptTime* ]] && echo 2026-01-02T03:04:05 || echo RUNNING")
+    assert all(run_job(launch, 0, 99, ending(cause=signal.SIGTERM, progressed=False)) for _ in range(MAX_STALLS + 2))
+    assert len(requeues()) == MAX_STALLS + 2
+
+
+def test_a_failure_is_every_ranks_exit_status(launch, monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "1")
+    assert not run_job(launch, 0, 5, ending("failed", None))
 
 
 def test_a_job_cancelled_after_the_warning_stays_cancelled(launch, requeues, stub):
@@ -81,16 +95,24 @@ def test_requeues_in_a_row_without_progress_are_capped_sooner(launch, requeues):
     assert "saved no new step" in launch.read_note(0).detail
 
 
-def test_a_warning_that_comes_before_training_listens_is_passed_on(launch):
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
+def test_a_signal_that_comes_before_training_listens_is_passed_on(launch, number):
     heard = threading.Event()
 
     def train(*_):
-        signal.raise_signal(signal.SIGUSR1)
-        signal.signal(signal.SIGUSR1, lambda *_: heard.set())
+        signal.raise_signal(number)
+        signal.signal(number, lambda *_: heard.set())
         assert any(heard.wait(0.05) for _ in range(1200))
         return ending("completed")()
 
     assert run_job(launch, 0, 5, train)
+
+
+def test_every_file_of_the_package_that_a_job_could_run_is_watched():
+    package = Path(lra_bench.__file__).parent
+    files = {path for path in package.rglob("[!.]*") if path.is_file() and "bundled" not in path.parts}
+    unwatched = files - {package / name for name in code_digests()}
+    assert {path.suffix for path in unwatched} <= {".pyc", ".typed", ".html", ".csv"}
 
 
 def test_an_edited_plugin_is_a_mismatch(tmp_path, monkeypatch):

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -111,7 +113,7 @@ def test_two_nodes_train_one_run_though_warned_before_python_listens(cluster):
     (cluster.folder / "code" / "sitecustomize.py").write_text(
         "import os, signal\nif 'SLURM_STEP_ID' in os.environ: signal.raise_signal(signal.SIGUSR1)\n"
     )
-    _, report = cluster.submit(nodes=2, gpus_per_node=1, setup=["kill -USR1 $$"])
+    _, report = cluster.submit(nodes=2, gpus_per_node=1, gpu_option="gres", setup=["kill -USR1 $$"])
     slurm("scancel", report)
     cluster.drain()
     assert cluster.states() == ["completed"]
@@ -154,13 +156,51 @@ def test_a_warning_requeues_and_a_cancellation_waits_for_the_next_sweep(cluster)
         assert first == 0 < second
 
 
+def test_a_job_preempted_with_a_grace_time_saves_and_is_requeued(cluster):
+    (cluster.folder / "pausing.py").write_text(PAUSING)
+    settings = ("model.backbone=pausing:Layer", "train.max_steps=200")
+    array, report = cluster.submit(*settings, directives=["--hold", "--nodelist=n1"])
+    slurm("scancel", report)
+    (cluster.folder / "pause").touch()
+    slurm("scontrol", "release", array)
+    [run] = cluster.runs()
+    wait_until(run.progress_file.exists)
+
+    slurm("srun", "--partition=urgent", "--nodelist=n1", "--exclusive", "rm", cluster.folder / "pause")
+    cluster.drain()
+    assert cluster.states() == ["completed"]
+    assert cluster.log(array).count("Preempted: requeueing") == 1
+    first, second = map(int, re.findall(r"Training from step (\d+)", run.log_file.read_text()))
+    assert first == 0 < second
+
+
+def test_an_interactive_shell_is_one_process_and_a_step_started_from_it_is_one_run(cluster):
+    (cluster.folder / "shell.sh").write_text(
+        f"""
+        find_ranks=({shlex.quote(sys.executable)} -c "
+import os
+from lra_bench.training.runner.slurm_step import step_size
+print('ranks', os.environ['SLURM_PROCID'], step_size(expected=2), 'SLURM_PTY_PORT' in os.environ)")
+        [ "$SLURM_PROCID" = 0 ] || exit 0
+        "${{find_ranks[@]}}" > typed.txt
+        srun --overlap --nodes=2 --ntasks=2 "${{find_ranks[@]}}" > started.txt
+        """
+    )
+    window, terminal = os.openpty()
+    with os.fdopen(window), os.fdopen(terminal):
+        command = ["srun", "--nodes=2", "--ntasks=2", "--pty", "bash", "shell.sh"]
+        subprocess.run(command, cwd=cluster.folder, stdin=terminal, stdout=terminal, check=True, timeout=600)
+    assert (cluster.folder / "typed.txt").read_text() == "ranks 0 1 True\n"
+    assert sorted((cluster.folder / "started.txt").read_text().splitlines()) == ["ranks 0 2 True", "ranks 1 2 True"]
+
+
 @pytest.mark.parametrize(
     ("file", "edit", "change"),
     [
         (
-            "code/lra_bench/training/run.py",
-            lambda text: text + "# edited\n",
-            r"code has changed \(training/run.py",
+            "code/lra_bench/ops/native/fft.hpp",
+            lambda text: text + "// edited\n",
+            r"code has changed \(ops/native/fft.hpp",
         ),
         ("short.yaml", lambda text: text.replace("lag: 4", "lag: 5"), r"task .*short.yaml has changed"),
         (None, lambda text: re.sub(r'"data": "\w+', '"data": "yesterday', text), "data of the task short"),

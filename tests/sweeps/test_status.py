@@ -9,8 +9,8 @@ from lra_bench.errors import UserError
 from lra_bench.results.record import Progress, RunFolder, RunRecord
 from lra_bench.sweeps.manifest import Array, Entry, Manifest, Note, next_launch
 from lra_bench.sweeps.remaining import find_remaining
+from lra_bench.sweeps.slurm.submission import submit_sweep
 from lra_bench.sweeps.status import run_states
-from lra_bench.sweeps.submission import submit_sweep
 
 
 class Folder:

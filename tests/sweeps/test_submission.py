@@ -7,9 +7,10 @@ import pytest
 from lra_bench import resources
 from lra_bench.errors import UserError
 from lra_bench.sweeps.plan import plan_runs
-from lra_bench.sweeps.profile import load_profile
+from lra_bench.sweeps.slurm import scheduler
+from lra_bench.sweeps.slurm.profile import load_profile
+from lra_bench.sweeps.slurm.submission import lay_out, submit_sweep
 from lra_bench.sweeps.status import run_states
-from lra_bench.sweeps.submission import lay_out, submit_sweep
 
 AWKWARD = """a b 'c' "d" $HOME $(touch x) `touch y` %j #e"""
 
@@ -24,6 +25,7 @@ def test_a_profile_gives_the_job_and_the_run_the_same_ranks(tmp_path, name, node
     [run] = plan_runs([{"task": "delay"}], profile)
     script, report = lay_out("s", [run], tmp_path, profile, 1001).scripts.values()
     assert (run.config.trainer.nodes, run.config.trainer.devices) == (nodes, gpus)
+    assert run.config.trainer.accelerator == "cuda"
     assert {f"--nodes={nodes}", f"--ntasks-per-node={gpus}", f"--gpus-per-node={gpus}"} <= {*directives(script)}
     assert "gpu" not in " ".join(line for line in directives(report) if not line.startswith("--output"))
     assert run.name == plan_runs([{"task": "delay"}])[0].name
@@ -110,7 +112,8 @@ def test_a_directive_may_be_written_as_in_a_script(tmp_path, profile, seeds, wri
         ({"directives": ["--comment=a\ntouch x"]}, "on one line"),
         ({"directives": ["-N 2"]}, "--name=value"),
         ({"directives": ["--ntasks=4"]}, "Set 'gpus_per_node' instead"),
-        ({"directives": ["--gres=gpu:2"]}, "Set 'gpus_per_node' instead"),
+        ({"directives": ["--gres=gpu:2"]}, "Set 'gpus_per_node' instead. With 'gpu_option: gres'"),
+        ({"gpu_option": "gpus"}, "gpu_option cannot be 'gpus'"),
         ({"directives": ["--signal=USR2@9"]}, "Set 'warning_seconds' instead"),
         ({"setup": [{"echo a": "b"}]}, "setup|in quotes"),
     ],
@@ -140,3 +143,47 @@ def test_a_sweep_submitted_from_a_job_does_not_pass_on_its_shape(tmp_path, profi
     assert {word for word in calls.read_text().split() if word.startswith("SLURM_")} == {
         *("SLURM_CONF", "SLURM_BITSTR_LEN")
     }
+
+
+def test_gpus_are_asked_for_through_gres_beside_a_sites_other_resources(tmp_path, profile, seeds):
+    site = profile(gpus_per_node=2, gpu_type="a100", gpu_option="gres", directives=["--gres=scratch:50G"])
+    script, _ = lay_out("s", seeds(1), tmp_path, site, 9).scripts.values()
+    assert [line for line in directives(script) if line.startswith("--g")] == ["--gres=gpu:a100:2,scratch:50G"]
+
+
+def test_a_site_that_refuses_gpus_per_node_is_pointed_to_gres(tmp_path, profile, seeds, stub):
+    stub("sbatch", "echo 'Invalid generic resource (gres) specification' >&2; exit 1")
+    with pytest.raises(UserError, match="add 'gpu_option: gres'"):
+        submit_sweep("s", seeds(1), tmp_path / "out", {"delay": "today"}, profile(gpus_per_node=1), array_size=2)
+
+
+def test_a_cluster_without_job_arrays_is_named(invoke, stub):
+    stub("scontrol", "echo 'MaxArraySize            = 0'")
+    for options in ([], ["--dry-run"]):
+        with pytest.raises(UserError, match="MaxArraySize=0"):
+            invoke("sweep", "quickstart", "--slurm", "single-gpu", *options)
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "41",
+        "41;cluster",
+        "Hi\\n41\\nHours left: 12",
+        "Submitted batch job 41\\nBye",
+        "41\\n120",
+        "Job <41> sent",
+        "",
+    ],
+)
+def test_the_job_id_is_found_whatever_a_wrapper_prints(tmp_path, stub, printed):
+    stub("sbatch", f"printf '{printed}\\n'")
+    stub("squeue", "echo 41; echo 41")
+    assert scheduler.submit(tmp_path / "script", "name") == "41"
+
+
+def test_a_wrapper_that_submits_nothing_is_quoted(tmp_path, stub):
+    stub("sbatch", "echo Down for maintenance")
+    stub("squeue")
+    with pytest.raises(UserError, match=r"no job id.*Down for maintenance"):
+        scheduler.submit(tmp_path / "script", "name")

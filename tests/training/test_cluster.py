@@ -51,9 +51,7 @@ def broken_cuda(monkeypatch):
 
 
 @pytest.mark.parametrize(("error", "is_available"), [(OLD_DRIVER, False), (NO_CODE, True)])
-def test_a_job_with_gpus_that_torch_cannot_use_fails_at_once(
-    task, tmp_path, monkeypatch, broken_cuda, error, is_available
-):
+def test_a_job_with_unusable_gpus_fails_at_once(task, tmp_path, monkeypatch, broken_cuda, error, is_available):
     broken_cuda(error, is_available)
     monkeypatch.setenv("SLURM_GPUS_ON_NODE", "1")
     outcome = run(tiny(task, {"trainer.accelerator": "auto"}), tmp_path)

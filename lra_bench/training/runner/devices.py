@@ -56,6 +56,5 @@ def _remedy() -> str:
     build = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"
     return (
         f"torch {torch.__version__} {build}, and this machine has {names[0]} with driver {drivers[0]}. If they do "
-        "not fit, install a build that does: pytorch.org lists them, and those for CUDA 12.6 run on drivers from 525 "
-        "and on V100 and P100."
+        "not fit, install a build that does: pytorch.org lists them, and those for CUDA 12 suit older drivers and GPUs."
     )

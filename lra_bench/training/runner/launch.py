@@ -21,6 +21,7 @@ from lra_bench.errors import UserError
 from lra_bench.training.runner.devices import choose_device, wants_cuda
 from lra_bench.training.runner.meeting import joined
 from lra_bench.training.runner.ranks import Ranks
+from lra_bench.training.runner.slurm_step import step_size
 from lra_bench.training.runner.watchdog import RecordFailure
 
 _MEETING_TIMEOUT = timedelta(minutes=10)
@@ -60,8 +61,8 @@ def _torchrun_ranks(config: TrainerConfig) -> Ranks:
 
 
 def _srun_ranks(config: TrainerConfig) -> Ranks:
-    size = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
-    if size == 1 or _is_in_interactive_shell(fits_config=size == config.devices * config.nodes):
+    size = step_size(expected=config.devices * config.nodes)
+    if size == 1:
         return Ranks()
     _require_one_for_each_device(size, f"srun started {size} tasks", config)
     rank, (host, port) = int(os.environ["SLURM_PROCID"]), _meeting_point()
@@ -73,20 +74,6 @@ def _srun_ranks(config: TrainerConfig) -> Ranks:
             "that the others can reach, or MASTER_PORT as a free port."
         ) from error
     return Ranks(rank, size, int(os.environ["SLURM_LOCALID"]), store)
-
-
-def _is_in_interactive_shell(fits_config: bool) -> bool:
-    """The shell of `srun --pty` has its step's task count, but no other task runs its commands.
-
-    Steps started from that shell inherit `$SLURM_PTY_PORT` too. Their tasks differ in having no terminal.
-    """
-    if "SLURM_PTY_PORT" not in os.environ or os.environ.get("SLURM_PROCID") != "0":
-        return False
-    task = os.environ.get("SLURM_TASK_PID")
-    if task not in (None, str(os.getpid())):
-        with suppress(OSError):  # A container may hide the task's process.
-            return Path(f"/proc/{task}/fd/0").readlink().is_relative_to("/dev/pts")
-    return not fits_config and (task is None or os.isatty(0))
 
 
 def _require_one_for_each_device(size: int, started: str, config: TrainerConfig) -> None:

@@ -12,7 +12,7 @@ import jinja2
 from lra_bench import resources
 from lra_bench.errors import UserError
 from lra_bench.sweeps.manifest import Launch
-from lra_bench.sweeps.profile import Resources, split_directive
+from lra_bench.sweeps.slurm.profile import Resources
 
 # Jobs must find the same data and files, even at a site where they do not inherit the environment.
 _PASSED_ON = ("LRA_BENCH_DATA", "LRA_BENCH_PATH", "XDG_CACHE_HOME", "PYTHONPATH")
@@ -27,7 +27,6 @@ def render(template: str, launch: Launch, job: Resources, **values: Any) -> str:
     return _TEMPLATES.get_template(f"{template}.sbatch.j2").render(
         launch=launch,
         job=job,
-        directives=[split_directive(directive) for directive in job.directives],
         logs=str(launch.logs).replace("%", "%%"),
         python=sys.executable,
         folder=Path.cwd(),

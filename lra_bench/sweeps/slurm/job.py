@@ -1,4 +1,4 @@
-"""Inside a Slurm job: train one entry of a manifest, and requeue it if time runs out."""
+"""Inside a Slurm job: train one entry of a manifest, and requeue it if time runs out or it is preempted."""
 
 import os
 import signal
@@ -11,11 +11,12 @@ from typing import Protocol
 
 from lra_bench.errors import UserError
 from lra_bench.results.record import RunRecord
-from lra_bench.sweeps import scheduler
-from lra_bench.sweeps.code import require_unchanged
 from lra_bench.sweeps.manifest import Entry, Launch, Note
+from lra_bench.sweeps.slurm import scheduler
+from lra_bench.sweeps.slurm.code import require_unchanged
 
 WARNING = signal.SIGUSR1
+_FROM_SLURM = (WARNING, signal.SIGTERM)  # The second means preemption, scancel or the time limit itself.
 MAX_STALLS = 2  # Requeues in a row that may save no new step.
 
 
@@ -30,7 +31,8 @@ class Outcome(Protocol):
 
 def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entry, Path], Outcome]) -> bool:
     """Every rank calls this. Return whether all went well: the run finished, or is back in the queue."""
-    hold_warning()
+    for number in _FROM_SLURM:
+        _hold(number)
     is_first_rank = os.environ.get("SLURM_PROCID", "0") == "0"
     manifest = launch.read_manifest()
     if not 0 <= index < len(manifest.entries):
@@ -43,41 +45,46 @@ def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entr
         launch.write_note(index, Note("failed", str(error)))
         raise
     finally:
-        signal.signal(WARNING, signal.SIG_IGN)
-    if not is_first_rank:
-        return True  # A failing exit would have srun kill the first rank before it has written the record.
+        for number in _FROM_SLURM:
+            signal.signal(number, signal.SIG_IGN)
     record = outcome.record
+    if not is_first_rank:
+        # After an interruption, a failing exit would have srun kill the first rank before it requeues the job.
+        return record.status != "failed"
     print(record.name, f"{record.status}: {record.error}" if record.error else record.status, flush=True)
-    if record.status == "interrupted" and outcome.signal == WARNING:
-        return _requeue(launch, index, max_requeues, outcome.progressed)
+    if record.status == "interrupted" and outcome.signal in _FROM_SLURM:
+        return _requeue(launch, index, max_requeues, outcome)
     return record.is_finished
 
 
-def hold_warning() -> None:
-    """Keep a warning that comes while torch is being imported, and raise it again once training listens."""
-    received = []
+def _hold(number: signal.Signals) -> None:
+    """Keep a signal that comes while torch is being imported, and raise it again once training listens."""
+    received = threading.Event()
 
-    def keep(number: int, _frame: object) -> None:
-        received.append(number)
+    def keep(*_: object) -> None:
+        received.set()
 
     def pass_on() -> None:
-        while signal.getsignal(WARNING) is keep:
+        while signal.getsignal(number) is keep:
             time.sleep(0.05)
-        if received:
-            os.kill(os.getpid(), WARNING)
+        if received.is_set():
+            os.kill(os.getpid(), number)
 
-    signal.signal(WARNING, keep)
+    signal.signal(number, keep)
     threading.Thread(target=pass_on, daemon=True).start()
 
 
-def _requeue(launch: Launch, index: int, max_requeues: int, progressed: bool) -> bool:
+def _requeue(launch: Launch, index: int, max_requeues: int, outcome: Outcome) -> bool:
+    is_out_of_time = outcome.signal == WARNING
     earlier = launch.read_note(index)
-    stalls = 0 if progressed else 1 + (earlier.stalls if earlier else 0)
+    stalls = earlier.stalls if earlier and not outcome.progressed else 0
+    if is_out_of_time and not outcome.progressed:
+        stalls += 1
     # Not $SLURM_JOB_ID: for an array's last task, that names the whole array.
     job_id = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
     try:
         # scontrol would also bring back a job that was cancelled while the run was saving.
-        if not scheduler.is_running(job_id):
+        if not scheduler.is_running(job_id) or not (is_out_of_time or scheduler.is_preempted(job_id)):
             return False
         if int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= max_requeues:
             reason = f"it has reached max_requeues: {max_requeues}"
@@ -85,7 +92,7 @@ def _requeue(launch: Launch, index: int, max_requeues: int, progressed: bool) ->
             reason = f"{stalls} attempts in a row saved no new step; ask for more time"
         else:
             launch.write_note(index, Note("interrupted", "it was requeued, and did not start again", stalls))
-            print(f"Out of time: requeueing job {job_id}.", flush=True)
+            print(f"{'Out of time' if is_out_of_time else 'Preempted'}: requeueing job {job_id}.", flush=True)
             scheduler.requeue(job_id)
             return True
     except scheduler.SlurmError as error:

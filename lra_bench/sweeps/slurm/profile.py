@@ -11,7 +11,7 @@ from lra_bench.config.settings import Settings
 from lra_bench.config.structured import build
 from lra_bench.config.task import Task
 from lra_bench.config.yaml_file import read_yaml
-from lra_bench.errors import UserError
+from lra_bench.errors import UserError, require_choice
 
 # sbatch options that the launcher must control, with the profile key to use where there is one.
 _MANAGED = {
@@ -31,6 +31,7 @@ class Resources:
     nodes: int = 1
     gpus_per_node: int = 0  # Each gets one rank.
     gpu_type: str | None = None
+    gpu_option: str = "gpus-per-node"  # The sbatch option that asks for them.
     cpus_per_task: int = 1  # For each rank.
     memory: str | None = None  # On each node.
     setup: list[str] = field(default_factory=list)  # Shell lines, run as written.
@@ -47,7 +48,22 @@ class Resources:
                     f"{key}={value} disagrees with the profile's {name}: {given}. "
                     f"Leave {key} unset, and the profile decides."
                 )
-        return {key: given for key, value, _, given in allocated if value != given}
+        changes: Settings = {key: given for key, value, _, given in allocated if value != given}
+        if self.gpus_per_node and config.trainer.accelerator == "auto":
+            changes["trainer.accelerator"] = "cuda"  # So that a node whose GPUs do not work fails the run.
+        return changes
+
+    def sbatch_options(self) -> list[tuple[str, str | None]]:
+        """The name and value of the request for GPUs, and of each directive."""
+        options = [parts for directive in self.directives if (parts := _split_directive(directive))]
+        if not self.gpus_per_node:
+            return options
+        gpus = f"{self.gpu_type}:{self.gpus_per_node}" if self.gpu_type else str(self.gpus_per_node)
+        if self.gpu_option == "gpus-per-node":
+            return [("gpus-per-node", gpus), *options]
+        # sbatch keeps only the last --gres, so all go into one.
+        generic = [f"gpu:{gpus}", *(value for name, value in options if name == "gres" and value)]
+        return [("gres", ",".join(generic)), *(option for option in options if option[0] != "gres")]
 
 
 @dataclass
@@ -98,7 +114,7 @@ def load_profile(reference: str) -> Profile:
     )
 
 
-def split_directive(directive: str) -> tuple[str, str | None] | None:
+def _split_directive(directive: str) -> tuple[str, str | None] | None:
     """The name and value in `--name`, `--name=value` or `--name "value"`; None if it is none of these."""
     match = re.fullmatch(r"""(?:#SBATCH\s+)?--([a-z][a-z0-9-]*)(?:(?:=| +)(["']?)(.*)\2)?""", directive.strip())
     return (match[1], match[3]) if match else None
@@ -110,6 +126,7 @@ def _resources(inherited: dict[str, Any], changes: Any, origin: str) -> Resource
     job = build(Resources, inherited | changes, origin)
     _require_at_least(job, {"nodes": 1, "gpus_per_node": 0, "cpus_per_task": 1}, origin)
     _seconds(job.time, origin)
+    require_choice(f"{origin}: gpu_option", job.gpu_option, ("gpus-per-node", "gres"))
     if job.memory is not None and not re.fullmatch(r"\d+([KMGT]B?)?", job.memory, re.IGNORECASE):
         raise UserError(f"{origin}: memory cannot be '{job.memory}'. Write a whole number and a unit, as in 32G.")
     for name, value in vars(job).items():
@@ -124,12 +141,14 @@ def _resources(inherited: dict[str, Any], changes: Any, origin: str) -> Resource
 
 
 def _check_directive(directive: str, origin: str) -> None:
-    parts = split_directive(directive)
+    parts = _split_directive(directive)
     if parts is None:
         raise UserError(f"{origin}: write the directive {directive!r} on one line, as --name or --name=value.")
     name = "gpus" if parts[0] == "gres" and re.search(r"\bgpu\b", parts[1] or "") else parts[0]
     if name in _MANAGED:
         remedy = f"Set '{_MANAGED[name]}' instead." if _MANAGED[name] else "Remove it."
+        if parts[0] == "gres":
+            remedy += " With 'gpu_option: gres', it is asked for through --gres."
         raise UserError(f"{origin}: the directive {directive} clashes with what lra-bench sets. {remedy}")
 
 

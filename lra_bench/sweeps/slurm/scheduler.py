@@ -62,7 +62,13 @@ def accounted_jobs(array_ids: Collection[str]) -> Jobs:
 def max_array_size() -> int:
     settings = _call("scontrol", "show", "config")
     limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", settings)
-    return min(map(int, limits), default=DEFAULT_MAX_ARRAY_SIZE)
+    size = min(map(int, limits), default=DEFAULT_MAX_ARRAY_SIZE)
+    if size == 0:
+        raise UserError(
+            "This cluster has turned job arrays off (MaxArraySize=0), and --slurm submits arrays. Ask its "
+            "administrators to allow them, or put 'lra-bench sweep ... --jobs N' in a batch script of your own."
+        )
+    return size
 
 
 def submit(script: Path, job_name: str, after: Collection[str] = ()) -> str:
@@ -70,11 +76,23 @@ def submit(script: Path, job_name: str, after: Collection[str] = ()) -> str:
     dependency = [f"--dependency=afterany:{':'.join(after)}"] if after else []
     # $SBATCH_JOB_NAME would replace a name that is given in the script alone.
     answer = _call("sbatch", "--parsable", f"--job-name={job_name}", *dependency, str(script))
-    return answer.split()[-1].partition(";")[0]
+    # A site's wrapper may print anything around sbatch's own line. If that leaves a doubt, the queue settles it.
+    ids = set(re.findall(r"^(?:Submitted batch job )?(\d+)(?:;\S+)?\s*$", answer, re.MULTILINE))
+    if len(ids) != 1:
+        ids = set(_call("squeue", "--all", "--noheader", "--states=all", "--format=%F", f"--name={job_name}").split())
+    if len(ids) != 1:
+        raise SlurmError(f"sbatch gave no job id, and squeue knows no job {job_name}. sbatch printed: {answer.strip()}")
+    return ids.pop()
 
 
 def is_running(job_id: str) -> bool:
     return _call("squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={job_id}").strip() == "RUNNING"
+
+
+def is_preempted(job_id: str) -> bool:
+    """Whether the job is in the grace time between being chosen for preemption and being ended."""
+    chosen_at = _call("squeue", "--noheader", "--states=all", "--Format=PreemptTime", f"--jobs={job_id}")
+    return re.search(r"\d", chosen_at) is not None
 
 
 def requeue(job_id: str) -> None:

@@ -1,19 +1,20 @@
 """Lay a sweep out as Slurm job arrays and a final report, and submit them."""
 
 import dataclasses
+import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 from lra_bench.config.plugins import import_paths
 from lra_bench.files import write_text
-from lra_bench.sweeps import scheduler
-from lra_bench.sweeps.code import code_digests
 from lra_bench.sweeps.manifest import Array, Launch, Manifest, claiming_runs, next_launch
 from lra_bench.sweeps.plan import PlannedRun
-from lra_bench.sweeps.profile import Profile, Resources
 from lra_bench.sweeps.remaining import Fingerprints, Remaining, find_remaining
-from lra_bench.sweeps.script import render
+from lra_bench.sweeps.slurm import scheduler
+from lra_bench.sweeps.slurm.code import code_digests
+from lra_bench.sweeps.slurm.profile import Profile, Resources
+from lra_bench.sweeps.slurm.script import render
 
 
 @dataclass
@@ -122,9 +123,10 @@ def _submit(submission: Submission, live_arrays: set[str]) -> None:
         try:
             job_ids[job_name] = scheduler.submit(script, job_name, after)
         except scheduler.SlurmError as error:
-            raise scheduler.SlurmError(
-                f"{error}\nThe script is {script}. Put that right, and run the sweep again for the rest."
-            ) from error
+            remedy = f"The script is {script}. Put that right, and run the sweep again for the rest."
+            if "--gpus-per-node" in script.read_text() and re.search("gres|gpu", str(error), re.IGNORECASE):
+                remedy += " If this cluster takes only --gres, add 'gpu_option: gres' to the profile."
+            raise scheduler.SlurmError(f"{error}\n{remedy}") from error
         submission.launch.write_job_ids(job_ids)
         return job_ids[job_name]
 

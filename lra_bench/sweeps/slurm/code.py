@@ -3,16 +3,17 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import lra_bench
 from lra_bench.config.plugins import file_digest, module_file
 from lra_bench.errors import UserError
 
-_PACKAGE = Path(lra_bench.__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[2]
+SOURCE_SUFFIXES = (".py", ".cpp", ".hpp")  # The C++ is compiled inside the job.
 
 
 def code_digests(plugins: Iterable[str] = ()) -> dict[str, str]:
     """Digests of this package's files, by relative path, and of each plug-in's module, by absolute path."""
-    files = [str(path.relative_to(_PACKAGE)) for path in sorted(_PACKAGE.rglob("*.py"))]
+    sources = sorted(path for suffix in SOURCE_SUFFIXES for path in _PACKAGE.rglob(f"[!.]*{suffix}"))
+    files = [str(path.relative_to(_PACKAGE)) for path in sources]
     files += [str(file) for file in map(module_file, plugins) if file]
     return {file: file_digest(_PACKAGE / file) for file in files}
 

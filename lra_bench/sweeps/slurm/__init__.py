@@ -1,0 +1,1 @@
+"""Sweeps on Slurm: the profile, the scripts, their submission, and what a job does."""
