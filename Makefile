@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 VERSIONS ?= $(foreach python,3.11 3.12 3.13,$(python):lowest-direct $(python):highest)
 
-.PHONY: install demo test test-gpu test-wheel test-versions lint results
+.PHONY: install demo test gpu-check test-gpu test-wheel test-versions lint results
 
 install: $(VENV)/installed
 
@@ -17,6 +17,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+gpu-check: install
+	$(BIN)/python -m tools.gpu_check $(ARGS)
 
 test-gpu: install
 	$(BIN)/pytest -m gpu

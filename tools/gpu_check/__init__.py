@@ -1,0 +1,1 @@
+"""`make gpu-check`: try everything that needs a GPU, in short stages, and keep the evidence in one folder."""
