@@ -1,3 +1,25 @@
 """Benchmark state-space backbones on Long Range Arena and sequential-image tasks."""
 
+import importlib
+from typing import Any
+
 __version__ = "0.1.0"
+
+# Each is imported when it is first used, so that `import lra_bench` never waits for torch.
+_HOMES = {
+    "build": "lra_bench.training.api",
+    "train": "lra_bench.training.api",
+    "load_run": "lra_bench.training.saved",
+}
+
+__all__ = ["build", "load_run", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])

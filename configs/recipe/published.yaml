@@ -1,10 +1,11 @@
+# docs/configuration.md lists where these runs still depart from the published ones.
 source: state-spaces/s4 at v3.0.0, configs/experiment/lra/s4-lra-*.yaml; for scifar, cifar/s4-cifar at e757cef
 reproduced: false
 listed_tasks_only: true
 stand_ins: {listops-generated: listops, pathfinder-generated: pathfinder, pathx-generated: pathx}
 
-model: {d_state: 64, n_layers: 6, bidirectional: true, clip_b: 2.0}
-train: {lr: 0.01, ssm_lr: 0.001, dt_lr: 0.01, weight_decay: 0.05}
+model: {d_state: 64, n_layers: 6, bidirectional: true}
+train: {lr: 0.01, ssm_lr: 0.001, dt_lr: 0.01, weight_decay: 0.05, weight_decay_on: all}
 
 tasks:
   listops:
@@ -28,5 +29,6 @@ tasks:
     train: {lr: 0.0005, ssm_lr: 0.0005, dt_lr: 0.0005, batch_size: 16, epochs: 50,
             warmup_steps: 10000, schedule_steps: 500000}
   scifar:
-    model: {d_model: 512, n_ssm: 2, norm: layer, prenorm: false, dropout: 0.1}
-    train: {dt_lr: 0.001, batch_size: 50, epochs: 200, warmup_steps: 900, schedule_steps: 180000}
+    model: {d_model: 512, n_ssm: 2, norm: layer, prenorm: false, dropout: 0.1, clip_b: 2.0}
+    train: {dt_lr: 0.001, weight_decay_on: matrices+skip, batch_size: 50, epochs: 200,
+            warmup_steps: 900, schedule_steps: 180000}

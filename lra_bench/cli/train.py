@@ -8,6 +8,7 @@ import typer
 from lra_bench.errors import UserError
 
 if TYPE_CHECKING:
+    from lra_bench.config.schema import RunConfig
     from lra_bench.results.record import RunRecord
 
 app = typer.Typer()
@@ -23,26 +24,32 @@ def train(
     saved_config: Annotated[
         Path | None, typer.Option("--config", help="Replay a run's config.yaml, in place of any recipe.")
     ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be trained, and write nothing.")] = False,
 ) -> None:
     """Train and test one run. The same command starts it, resumes it, or skips it once it has finished."""
+    from lra_bench.config.identity import run_name
     from lra_bench.config.plugins import edited_plugins, warn_of_edits
-    from lra_bench.config.resolve import Resolver
-    from lra_bench.config.settings import parse_overrides
     from lra_bench.config.task import load_task
-    from lra_bench.data import prepare
+    from lra_bench.data.cache import cached, prepare
     from lra_bench.results.record import RunFolder
-    from lra_bench.training.saved_config import read_config
 
-    settings = parse_overrides(overrides or [])
-    config = read_config(saved_config, settings) if saved_config else Resolver().resolve(settings)
-    prepare(load_task(config.task))
+    config = _config(overrides or [], saved_config)
+    task = load_task(config.task)
+    folder = RunFolder(out / run_name(config, task))
+    data = None if dry_run else prepare(task)
 
     from lra_bench.models import check_plugins
+    from lra_bench.training.plan import announce, check_fits, describe_plan
     from lra_bench.training.run import run
 
+    check_fits(config)
     check_plugins(config.model)
+    if data is None:
+        print(describe_plan(config, task, cached(task), folder))
+        return
+    announce(config, task, data, folder)
     outcome = run(config, out)
-    record, folder = outcome.record, RunFolder(out / outcome.record.name)
+    record = outcome.record
     if outcome.is_rank_zero:
         if record.status == "failed":
             raise UserError(f"{record.error}\nThe run failed. Its log is {folder.log_file}")
@@ -55,6 +62,23 @@ def train(
         raise typer.Exit(128 + outcome.signal if outcome.signal else 1)
 
 
+def _config(overrides: list[str], saved_config: Path | None) -> "RunConfig":
+    from lra_bench.config.checks import check_for_task
+    from lra_bench.config.resolve import Resolver
+    from lra_bench.config.settings import parse_overrides
+    from lra_bench.config.size import check_size
+    from lra_bench.config.task import load_task
+    from lra_bench.training.saved_config import read_config
+
+    settings = parse_overrides(overrides)
+    if saved_config is None:
+        return Resolver().resolve(settings)
+    config = read_config(saved_config, settings)
+    check_for_task(config, load_task(config.task))
+    check_size(config)
+    return config
+
+
 def _summary(record: "RunRecord") -> str:
     cost, selection = record.cost, record.selection
     steps = f"step {cost['steps']:,} of {cost['total_steps']:,}"
@@ -63,6 +87,8 @@ def _summary(record: "RunRecord") -> str:
     lines = [f"{record.status.capitalize()} at {steps}, after {cost['train_seconds']:,.0f} s of training."]
     if record.error:
         lines.append(record.error)
+    elif cost["steps"] < cost["total_steps"] and (patience := record.config["train"].get("patience")):
+        lines.append(f"It had stopped improving, by train.patience={patience}.")
     if selection["step"] is not None:
         lines.append(f"Selected step {selection['step']:,} by {selection['metric']} on {selection['split']}.")
         splits = ("val", "test") if selection["split"] == "val" else ("test",)

@@ -1,9 +1,11 @@
 """Refuse values and combinations that cannot run, before any run starts."""
 
+import math
 from operator import attrgetter
 
 from lra_bench import catalog
-from lra_bench.config.schema import ModelConfig, RunConfig
+from lra_bench.config.schema import ModelConfig, RunConfig, TrainConfig
+from lra_bench.config.task import Task
 from lra_bench.errors import UserError, require_choice
 from lra_bench.imports import is_import_path
 
@@ -18,6 +20,9 @@ _CHOICES = {
     "model.norm": ("batch", "layer"),
     "model.pool": ("mean", "last"),
     "train.select_on": ("val", "test"),
+    "train.optimizer": ("adamw", "adam", "sgd"),
+    "train.weight_decay_on": ("matrices", "matrices+skip", "all"),
+    "train.schedule": ("cosine", "linear", "constant"),
     "trainer.precision": ("32", "bf16", "16"),
     "trainer.accelerator": ("auto", "cpu", "cuda"),
     "trainer.ops": ("auto", "torch", "chunked", "fused"),
@@ -26,21 +31,17 @@ _CHOICES = {
 _POSITIVE = (
     *("model.d_model", "model.n_layers", "model.taps", "model.n_ssm", "model.dt_min"),
     *("model.real_scale", "model.clip_b"),
-    *(
-        "train.epochs",
-        "train.max_steps",
-        "train.batch_size",
-        "train.lr",
-        "train.schedule_steps",
-        "train.clip_norm",
-    ),
-    *("trainer.accumulate", "trainer.devices", "trainer.nodes", "trainer.log_every"),
+    *("train.epochs", "train.max_steps", "train.batch_size", "train.lr", "train.schedule_steps", "train.clip_norm"),
+    *("train.validate_every", "train.patience"),
+    *("trainer.accumulate", "trainer.devices", "trainer.nodes", "trainer.log_every", "trainer.max_parameters"),
 )
 _NOT_NEGATIVE = (
-    *("seed", "model.dropout", "model.imag_scale"),
+    *("seed", "model.imag_scale"),
     *("train.ssm_lr", "train.dt_lr", "train.weight_decay", "train.warmup_steps"),
+    *("train.ssm_weight_decay", "train.min_lr"),
     *("trainer.workers", "trainer.checkpoint_minutes"),
 )
+_FRACTIONS = ("model.dropout", "train.beta1", "train.beta2", "train.label_smoothing")
 
 
 def check(config: RunConfig) -> None:
@@ -49,16 +50,27 @@ def check(config: RunConfig) -> None:
     for key in _POSITIVE:
         if (value := attrgetter(key)(config)) is not None and value <= 0:
             raise UserError(f"{key} must be above zero; it is {value}.")
-    for key in _NOT_NEGATIVE:
+    for key in (*_NOT_NEGATIVE, *_FRACTIONS):
         if (value := attrgetter(key)(config)) is not None and value < 0:
             raise UserError(f"{key} cannot be negative; it is {value}.")
+    for key in _FRACTIONS:
+        if (value := attrgetter(key)(config)) >= 1:
+            raise UserError(f"{key} must be below 1; it is {value}.")
     _check_model(config.model)
+    _check_train(config.train)
     _check_trainer(config)
 
 
+def check_for_task(config: RunConfig, task: Task) -> None:
+    """Refuse settings that the task's objective would have to ignore."""
+    if task.objective != "classification" and (config.train.label_smoothing or config.train.class_weights):
+        raise UserError(
+            f"train.label_smoothing and train.class_weights need classes, and '{task.name}' is a {task.objective} "
+            "task. Leave them unset."
+        )
+
+
 def _check_model(model: ModelConfig) -> None:
-    if model.dropout >= 1:
-        raise UserError(f"model.dropout must be below 1; it is {model.dropout}.")
     if model.backbone in catalog.STATE_SPACE_BACKBONES:
         _check_state_space(model)
         return
@@ -96,6 +108,24 @@ def _require_layer_args(model: ModelConfig, accepted: tuple[str, ...]) -> None:
     for name in model.layer_args.keys() - accepted:
         takes = ", ".join(accepted) or "none"
         raise UserError(f"The {model.backbone} backbone has no model.layer_args.{name}; it takes {takes}.")
+
+
+def _check_train(train: TrainConfig) -> None:
+    if train.min_lr > train.lr:
+        raise UserError(f"train.min_lr={train.min_lr} cannot exceed train.lr={train.lr}.")
+    if train.class_weights not in (None, "balanced") and not _is_list_of_weights(train.class_weights):
+        raise UserError(
+            "train.class_weights takes balanced, or a list with a weight for each class, as in [1, 5]: none "
+            f"negative, and not all zero. It is {train.class_weights!r}."
+        )
+
+
+def _is_list_of_weights(weights: object) -> bool:
+    return (
+        isinstance(weights, list)
+        and all(type(weight) in (int, float) and 0 <= weight < math.inf for weight in weights)
+        and any(weights)
+    )
 
 
 def _check_trainer(config: RunConfig) -> None:

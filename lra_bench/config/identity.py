@@ -1,12 +1,15 @@
 """The name of a run: readable, and unique to its scientific settings."""
 
 import re
+import sys
+from pathlib import Path
 
 from lra_bench.catalog import STATE_SPACE_BACKBONES
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.structured import departures, digest
 from lra_bench.config.task import Task
 from lra_bench.errors import UserError
+from lra_bench.files import read_versioned_json
 
 
 def run_name(config: RunConfig, task: Task) -> str:
@@ -16,6 +19,19 @@ def run_name(config: RunConfig, task: Task) -> str:
     init = [model.init] if model.backbone in STATE_SPACE_BACKBONES else []
     words = [task.name, model.backbone, *init, f"seed{config.seed}", run_id]
     return "-".join(re.sub(r"[^A-Za-z0-9+-]+", "_", word)[:40] for word in words)
+
+
+def finished_run_name(folder: Path) -> str:
+    """The name under which the run in `folder` was trained, whatever the folder has been called since."""
+    path = folder / "result.json"
+    # Only the name and the status are read, and every version of the record has them.
+    record = read_versioned_json(path, newest_version=sys.maxsize) if path.is_file() else {}
+    if record.get("status") not in ("completed", "diverged"):
+        raise UserError(
+            f"train.init_from needs the folder of a finished run, and {folder} holds none. Name the folder that "
+            "`lra-bench train` printed, once that run has ended."
+        )
+    return str(record.get("name", folder.name))
 
 
 def namesakes(first: str, second: str) -> UserError:

@@ -4,6 +4,7 @@ Later layers win: the schema's defaults, the recipe, the recipe's entry for the 
 """
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +12,11 @@ from typing import Any
 
 from lra_bench import resources
 from lra_bench.catalog import STATE_SPACE_BACKBONES
-from lra_bench.config.checks import STATE_SPACE_KEYS, check
-from lra_bench.config.schema import RunConfig
+from lra_bench.config.checks import STATE_SPACE_KEYS, check, check_for_task
+from lra_bench.config.identity import finished_run_name
+from lra_bench.config.schema import RunConfig, TrainConfig
 from lra_bench.config.settings import FILE_KEYS, Settings, checked, to_config
+from lra_bench.config.size import check_size
 from lra_bench.config.structured import build
 from lra_bench.config.task import Task, load_task
 from lra_bench.config.yaml_file import read_yaml
@@ -58,7 +61,10 @@ class Resolver:
         if settings["model.backbone"] not in STATE_SPACE_BACKBONES:
             # Dropping these lets a baseline share a sweep with state-space models, as one run for all of them.
             settings = {key: value for key, value in settings.items() if key not in STATE_SPACE_KEYS}
-        return _completed(to_config(settings))
+        config = _completed(to_config(settings))
+        check_for_task(config, self.task(overrides["task"]))
+        check_size(config)
+        return config
 
     def _base(self, task_reference: str | None, model: str | None, recipe: str | None) -> Settings:
         if task_reference is None:
@@ -100,7 +106,18 @@ def _completed(config: RunConfig) -> RunConfig:
         config.trainer.precision, config.trainer.precision
     )
     check(config)
+    _complete_train(config.train)
     return config
+
+
+def _complete_train(train: TrainConfig) -> None:
+    if isinstance(train.class_weights, list):
+        train.class_weights = list(map(float, train.class_weights))
+    if train.init_from is None:
+        train.parent = None
+    else:
+        train.init_from = os.path.realpath(os.path.expanduser(train.init_from))  # noqa: PTH111
+        train.parent = train.parent or finished_run_name(Path(train.init_from))
 
 
 def _recipe_settings(reference: str, task: Task) -> Settings:

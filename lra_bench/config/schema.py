@@ -48,17 +48,34 @@ class TrainConfig:
     dt_lr: float | None = None  # None takes `ssm_lr`.
     weight_decay: float = 0.05
     warmup_steps: int | None = None  # None takes a tenth of the schedule.
-    schedule_steps: int | None = None  # Where the cosine reaches zero; None takes the run's length.
+    schedule_steps: int | None = None  # Where the rate has fallen to `min_lr`; None takes the run's length.
     clip_norm: float | None = None
     bucket: bool = False
     select_on: str = "val"
+
+    optimizer: str = "adamw"
+    beta1: float = 0.9  # SGD's momentum too.
+    beta2: float = 0.999
+    weight_decay_on: str = "matrices"  # Which parameters outside A, B and Δ decay.
+    ssm_weight_decay: float = 0.0  # Of A and B.
+    schedule: str = "cosine"
+    min_lr: float = 0.0  # Where the warm-up begins and the schedule ends.
+
+    label_smoothing: float = 0.0
+    class_weights: Any = None  # None, "balanced", or a list with a number for each class.
+
+    validate_every: int | None = None  # In steps; None validates after each epoch.
+    patience: int | None = None  # Stop after this many validations in a row without a new best.
+
+    init_from: str | None = operational(None)  # The folder of a finished run, whose selected weights start this one.
+    parent: str | None = None  # That run's name, which stands for it in this run's id.
 
 
 @dataclass
 class TrainerConfig:
     precision: str = "32"
     tf32: bool = False
-    accumulate: int = 1  # Batch norm sees one part at a time, so this can change a result.
+    accumulate: int = 1  # Batch norm sees one micro-batch at a time, so this can change a result.
 
     accelerator: str = operational("auto")
     devices: int = operational(1)  # On each node.
@@ -67,6 +84,7 @@ class TrainerConfig:
     ops: str = operational("auto")  # Which implementations of the operations run.
     compile: bool = operational(False)
     recompute: bool = operational(False)  # Activation checkpointing, a block at a time.
+    max_parameters: int = operational(10**9)  # A larger model is taken for a typing error.
     checkpoint_minutes: float = operational(10.0)
     logger: str = operational("csv")
     log_every: int = operational(50)

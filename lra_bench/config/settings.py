@@ -37,7 +37,7 @@ def parse_overrides(arguments: Iterable[str]) -> Settings:
         if not equals or not text:
             hint = f"Write {key}=VALUE." if key in KEYS else f"Write KEY=VALUE. {_suggest_key(key)}"
             raise UserError(f"The override '{argument}' has no value. {hint}")
-        is_text = key in FILE_KEYS or _TYPES.get(key) is str
+        is_text = key in FILE_KEYS or _TYPES.get(key) is str or (key == "train.init_from" and text != "null")
         settings |= checked({key: text if is_text else parse_yaml(text, key)}, "The command line")
     return settings
 
@@ -80,6 +80,8 @@ def _checked_value(key: str, value: Any, origin: str) -> Any:
         return value
     if key not in _TYPES:
         raise UserError(f"{origin}: unknown key '{key}'. {_suggest_key(key)}")
+    if _TYPES[key] is Any:  # It takes several types, which `checks` tells apart.
+        return value
     if _TYPES[key] is bool and not isinstance(value, bool):
         raise UserError(f"{origin}: '{key}' takes true or false, not {value!r}.")
     with explained(origin):

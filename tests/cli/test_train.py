@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from lra_bench.errors import UserError
-from lra_bench.training.module import Learner
+from lra_bench.training.runner.module import ResumableModule
 from tests.training.support import before
 
 TINY = ["task=short.yaml", "model=diagonal", "model.d_model=8", "model.d_state=4", "trainer.accelerator=cpu"]
@@ -21,7 +21,9 @@ def test_a_fresh_process_trains_quietly_and_another_gives_its_scores(invoke, lra
     trained = lra_bench("train", *TINY, "trainer.devices=2", env={"GLOO_SOCKET_IFNAME": "lo"})
     (folder,) = (tmp_path / "runs").iterdir()
     assert trained.stderr == ""
-    first, _, val, test, note, last = trained.stdout.splitlines()
+    plan, summary = trained.stdout.split("\n\n")
+    assert "Device:   2 × CPU with 1 thread, precision 32" in plan
+    first, _, val, test, note, last = summary.splitlines()
     assert note == "The diagonal form drops the rank-1 term of legs."
     assert (first.split(",")[0], last) == ("Completed at step 3 of 3", f"Folder: runs/{folder.name}")
     assert invoke("eval", folder, "--split", "val").stdout == f"{val}\n"
@@ -31,13 +33,15 @@ def test_a_fresh_process_trains_quietly_and_another_gives_its_scores(invoke, lra
 
 def test_the_same_command_starts_resumes_and_skips(invoke, tmp_path):
     steps = []
-    with before(Learner, "training_step", lambda learner, _: steps.append(learner.state.step)):
-        with before(Learner, "training_step", lambda *_: signal.raise_signal(signal.SIGINT)):
+    with before(ResumableModule, "training_step", lambda module, _: steps.append(module.state.step)):
+        with before(ResumableModule, "training_step", lambda *_: signal.raise_signal(signal.SIGINT)):
             stopped = invoke("train", *TINY)
         resumed, skipped = invoke("train", *TINY), invoke("train", *TINY)
     assert (stopped.exit_code, resumed.exit_code, skipped.exit_code) == (130, 0, 0)
-    assert stopped.stdout.startswith("Interrupted at step 1 of 3.")
-    assert skipped.stdout == f"This run has already finished, so nothing was trained.\n{resumed.stdout}"
+    assert "\n\nInterrupted at step 1 of 3." in stopped.stdout
+    plan, summary = resumed.stdout.split("\n\n")
+    assert plan.endswith(", from its last checkpoint")
+    assert skipped.stdout == f"This run has already finished, so nothing was trained.\n{summary}"
     assert steps == [0, 1, 2]
 
 
@@ -54,9 +58,9 @@ def test_a_saved_config_takes_overrides_but_no_recipe(invoke, tmp_path):
 
 def test_divergence_is_a_result_and_a_failure_is_an_error(invoke):
     diverged = invoke("train", *TINY, "train.lr=1e30")
-    assert (diverged.exit_code, diverged.stdout.split()[0]) == (0, "Diverged")
+    assert (diverged.exit_code, diverged.stdout.split("\n\n")[1].split()[0]) == (0, "Diverged")
     with (
-        before(Learner, "training_step", lambda *_: 1 / 0),
+        before(ResumableModule, "training_step", lambda *_: 1 / 0),
         pytest.raises(UserError, match=r"(?s)ZeroDivision.*run\.log"),
     ):
         invoke("train", *TINY)

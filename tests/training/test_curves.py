@@ -3,16 +3,16 @@ from unittest import mock
 
 import pytest
 
-from lra_bench.training import display
-from lra_bench.training.module import Learner
 from lra_bench.training.run import run
+from lra_bench.training.runner import display
+from lra_bench.training.runner.module import ResumableModule
 from tests.training.support import before, completed, curves, tiny
 
 
 def test_tensorboard_shows_each_point_once_after_steps_were_lost(task, tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.plugin_event_accumulator")
     config = tiny(task, {"trainer.logger": "tensorboard"})
-    with before(Learner, "training_step", lambda learner, _: 1 / (learner.state.step - 7)):
+    with before(ResumableModule, "training_step", lambda module, _: 1 / (module.state.step - 7)):
         assert run(config, tmp_path).record.status == "failed"
     _, folder = completed(config, tmp_path)
     board = events.EventAccumulator(str(folder.path / "tensorboard")).Reload()
@@ -44,7 +44,7 @@ def test_a_run_outlives_its_connection_to_wandb(task, tmp_path, wandb):
 def test_wandb_gets_every_row_under_one_id_across_attempts(task, tmp_path, wandb):
     config, rows = tiny(task, {"trainer.logger": "wandb"}), []
     with before(wandb.Run, "log", lambda _, row: rows.append(row)):
-        with before(Learner, "validation_step", lambda *_: signal.raise_signal(signal.SIGUSR1)):
+        with before(ResumableModule, "validation_step", lambda *_: signal.raise_signal(signal.SIGUSR1)):
             assert run(config, tmp_path).record.status == "interrupted"
         _, folder = completed(config, tmp_path)
     files = list(folder.path.glob("wandb/offline-run-*/*.wandb"))

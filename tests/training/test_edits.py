@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from lra_bench.errors import UserError
-from lra_bench.training.module import Learner
 from lra_bench.training.run import run
+from lra_bench.training.runner.module import ResumableModule
 from lra_bench.training.saved import load_run
 from tests.training.support import before, completed, tiny, write_task
 
@@ -48,7 +48,7 @@ def test_a_finished_run_warns_that_its_layer_was_edited(config, write_layer, inv
 
 
 def test_a_resumed_run_records_the_edit(config, write_layer, tmp_path):
-    with before(Learner, "training_step", lambda *_: signal.raise_signal(signal.SIGTERM)):
+    with before(ResumableModule, "training_step", lambda *_: signal.raise_signal(signal.SIGTERM)):
         run(config, tmp_path)
     write_layer(LAYER + "# Edited")
     assert completed(config, tmp_path)[0].notes == ["The module of my_layer:Layer was edited between steps 1 and 2."]
@@ -84,5 +84,5 @@ def test_a_damaged_record_can_be_rebuilt_as_its_error_says(task, tmp_path):
     with pytest.raises(UserError, match="delete it"):
         run(tiny(task), tmp_path)
     folder.record_file.unlink()
-    with before(Learner, "training_step", lambda *_: pytest.fail("It trained again.")):
+    with before(ResumableModule, "training_step", lambda *_: pytest.fail("It trained again.")):
         assert completed(tiny(task), tmp_path)[0].metrics == record.metrics

@@ -6,10 +6,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lra_bench.training.evaluate import evaluate
-from lra_bench.training.module import Learner
 from lra_bench.training.run import run
+from lra_bench.training.runner.module import ResumableModule
+from lra_bench.training.runner.tracking import Tracking
 from lra_bench.training.saved import load_run
-from lra_bench.training.supervisor import Supervisor
 from tests.training.support import as_srun_tasks, assert_same_run, before, completed, load, tiny
 
 BACKBONES = ["dense", "dplr", "diagonal"]
@@ -23,17 +23,15 @@ def test_every_backbone_trains_and_resumes_in_every_precision(task, tmp_path, mo
     settings = {"model": model, "model.backend": "torch", "model.dropout": 0, "train.epochs": 3}
     expected, _ = completed(tiny(task, settings), tmp_path / "cpu")
     config = tiny(task, settings | {"trainer.precision": precision, "trainer.accelerator": accelerator})
-    with before(Learner, "validation_step", lambda *_: signal.raise_signal(signal.SIGUSR1)):
+    with before(ResumableModule, "validation_step", lambda *_: signal.raise_signal(signal.SIGUSR1)):
         assert run(config, tmp_path).record.status == "interrupted"
 
     heads = set()
 
-    def watch(learner):
-        learner.model.head.register_forward_hook(
-            lambda _, inputs, output: heads.add((output.device.type, output.dtype))
-        )
+    def watch(module):
+        module.model.head.register_forward_hook(lambda _, inputs, output: heads.add((output.device.type, output.dtype)))
 
-    with before(Learner, "on_train_start", watch), mock.patch("torch.fft.rfft", wraps=torch.fft.rfft) as rfft:
+    with before(ResumableModule, "on_train_start", watch), mock.patch("torch.fft.rfft", wraps=torch.fft.rfft) as rfft:
         record, folder = completed(config, tmp_path)
     assert heads == {(accelerator, {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}[precision])}
     assert {call.args[0].dtype for call in rfft.call_args_list} == {torch.float32}
@@ -60,7 +58,7 @@ def test_what_needs_a_gpu_fails_before_the_first_step_without_one(task, tmp_path
 
 def test_recomputing_changes_no_bit(task, finished, tmp_path):
     asked = []
-    with before(Learner, "on_train_start", lambda learner: asked.append(learner.model.recompute)):
+    with before(ResumableModule, "on_train_start", lambda module: asked.append(module.model.recompute)):
         assert_same_run(completed(tiny(task, {"trainer.recompute": True}), tmp_path)[1], finished[1])
     assert asked == [True]
 
@@ -101,8 +99,8 @@ def reads_between_log_lines(config, out):
     with (
         ScalarReads() as reads,
         mock.patch("torch.optim.adam.adam"),  # Its step counters live on the CPU, or are fused on a GPU.
-        before(Learner, "take_totals", lambda _: setattr(reads, "count", reads.count + 1)),
-        before(Learner, "training_step", lambda *_: counts.append(reads.count)),
+        before(Tracking, "update_state", lambda _: setattr(reads, "count", reads.count + 1)),
+        before(ResumableModule, "training_step", lambda *_: counts.append(reads.count)),
     ):
         completed(config, out)
     return counts[-1] - counts[0]
@@ -121,12 +119,12 @@ def test_steps_on_a_gpu_never_synchronise_with_the_host(task, tmp_path, model):
     settings = {"model": model, "trainer.accelerator": "cuda", "trainer.tf32": True, "train.batch_size": 2}
     precisions = set()
 
-    def watch(supervisor, *_):
+    def watch(tracking, *_):
         precisions.add(torch.get_float32_matmul_precision())
-        torch.cuda.set_sync_debug_mode("error" if 2 <= supervisor.state.step < 8 else "default")
+        torch.cuda.set_sync_debug_mode("error" if 2 <= tracking.state.step < 8 else "default")
 
     try:
-        with before(Supervisor, "on_train_batch_end", watch):
+        with before(Tracking, "on_train_batch_end", watch):
             completed(tiny(task, settings | {"train.epochs": 1, "trainer.log_every": 50}), tmp_path)
     finally:
         torch.cuda.set_sync_debug_mode("default")

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from lra_bench.config.schema import TrainConfig
-from lra_bench.training.module import Learner
-from lra_bench.training.optimizer import Schedule
+from lra_bench.training.lightning.optimizer import Schedule
 from lra_bench.training.run import run
+from lra_bench.training.runner.module import ResumableModule
 from tests.training.support import before, completed, curves, tiny
 
 
@@ -58,17 +58,17 @@ def test_state_space_parameters_keep_their_own_rates_through_warm_up_and_resume(
     }
     steps = []
 
-    def check(learner, optimizer):
-        steps.append(learner.state.step)
+    def check(module, optimizer):
+        steps.append(module.state.step)
         grouped = [id(parameter) for group in optimizer.param_groups for parameter in group["params"]]
-        assert sorted(grouped) == sorted(map(id, learner.parameters()))
+        assert sorted(grouped) == sorted(map(id, module.parameters()))
         assert {group["name"]: (group["lr"], group["weight_decay"]) for group in optimizer.param_groups} == {
             name: (pytest.approx(rate * factors[steps[-1]]), decay) for name, (rate, decay) in full.items()
         }
         if steps == [0]:
             signal.raise_signal(signal.SIGUSR1)
 
-    with before(Learner, "on_before_optimizer_step", check):
+    with before(ResumableModule, "on_before_optimizer_step", check):
         assert run(config, tmp_path).record.status == "interrupted"
         _, folder = completed(config, tmp_path)
     assert steps == list(range(8))
@@ -78,9 +78,9 @@ def test_state_space_parameters_keep_their_own_rates_through_warm_up_and_resume(
 def test_gradients_are_clipped_to_the_given_norm(task, tmp_path):
     norms = []
 
-    def note(learner, *_):
-        norms.append(torch.nn.utils.get_total_norm([each.grad for each in learner.parameters()]).item())
+    def note(module, *_):
+        norms.append(torch.nn.utils.get_total_norm([each.grad for each in module.parameters()]).item())
 
-    with before(Learner, "on_train_batch_end", note):
+    with before(ResumableModule, "on_train_batch_end", note):
         completed(tiny(task, {"train.clip_norm": 0.01, "train.max_steps": 2}), tmp_path)
     assert norms == pytest.approx([0.01, 0.01], rel=1e-3)

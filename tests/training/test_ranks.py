@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from lra_bench.errors import UserError
-from lra_bench.training.module import Learner
 from lra_bench.training.run import run
+from lra_bench.training.runner.module import ResumableModule
 from tests.training.support import (
     as_srun_tasks,
     assert_same_run,
@@ -29,7 +29,7 @@ def gradients_and_record(config, out):
     def note(learner, _):
         gradients.append({name: each.grad.numpy().copy() for name, each in learner.named_parameters()})
 
-    with before(Learner, "on_before_optimizer_step", note):
+    with before(ResumableModule, "on_before_optimizer_step", note):
         return gradients, completed(config, out)[0]
 
 
@@ -38,12 +38,12 @@ def interrupted_on_last_rank(config, out, hook, step):
         if learner.ranks.rank == learner.ranks.size - 1 and learner.state.step == step:
             signal.raise_signal(signal.SIGUSR1)
 
-    with before(Learner, hook, interrupt):
+    with before(ResumableModule, hook, interrupt):
         return run(config, out)
 
 
 def failing_on_last_rank(config, out):
-    with before(Learner, "training_step", lambda learner, _: 1 / (learner.ranks.size - 1 - learner.ranks.rank)):
+    with before(ResumableModule, "training_step", lambda learner, _: 1 / (learner.ranks.size - 1 - learner.ranks.rank)):
         return run(config, out)
 
 

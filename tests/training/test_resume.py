@@ -9,10 +9,10 @@ from unittest import mock
 import pytest
 import torch
 
-from lra_bench.training import supervisor
-from lra_bench.training.module import Learner
 from lra_bench.training.run import run
-from lra_bench.training.signals import STOP_SIGNALS
+from lra_bench.training.runner import stopping
+from lra_bench.training.runner.module import ResumableModule
+from lra_bench.training.runner.stop_signals import STOP_SIGNALS
 from tests.training.support import (
     assert_same_run,
     before,
@@ -30,10 +30,10 @@ EVERY_STEP = {"trainer.checkpoint_minutes": 0}
 def tracing(trace):
     """Note the examples and the rates of each forward pass in training."""
 
-    def note(learner, part):
-        trace.append((part.inputs.sum().item(), [group["lr"] for group in learner.optimizer.param_groups]))
+    def note(module, part):
+        trace.append((part.inputs.sum().item(), [group["lr"] for group in module.optimizer.param_groups]))
 
-    return before(Learner, "training_step", note)
+    return before(ResumableModule, "training_step", note)
 
 
 def signal_all_processes(number):
@@ -57,7 +57,7 @@ def test_a_run_interrupted_at_every_step_ends_as_an_uninterrupted_one(task, tmp_
     hooks = itertools.cycle(["on_before_backward", "on_after_backward"])
     for step, cause, hook in zip(range(1, 9), causes, hooks, strict=False):
         torch.manual_seed(step)
-        with tracing(trace), before(Learner, hook, lambda *_, cause=cause: signal_all_processes(cause)):
+        with tracing(trace), before(ResumableModule, hook, lambda *_, cause=cause: signal_all_processes(cause)):
             outcome = run(config, tmp_path)
         assert (folder.read_record().status, outcome.signal, outcome.progressed) == (
             "interrupted",
@@ -81,11 +81,11 @@ def test_signals_in_validation_saving_and_testing_lose_nothing(task, finished, t
         signal.raise_signal(signal.SIGUSR1)
 
     moments = [
-        (Learner, "validation_step", 4, True),
-        (Learner, "validation_step", 4, False),
-        (supervisor.Supervisor, "_save", 5, True),
-        (Learner, "validation_step", 8, True),
-        (Learner, "test_step", 8, False),
+        (ResumableModule, "validation_step", 4, True),
+        (ResumableModule, "validation_step", 4, False),
+        (stopping.SaveAndStop, "_save", 5, True),
+        (ResumableModule, "validation_step", 8, True),
+        (ResumableModule, "test_step", 8, False),
     ]
     for owner, hook, saved_step, progressed in moments:
         with before(owner, hook, interrupt):
@@ -100,7 +100,7 @@ def test_a_cancellation_outranks_the_warning_before_it(task, tmp_path):
         signal.raise_signal(signal.SIGUSR1)
         signal.raise_signal(signal.SIGTERM)
 
-    with before(Learner, "training_step", warn_and_cancel):
+    with before(ResumableModule, "training_step", warn_and_cancel):
         assert run(tiny(task), tmp_path).signal == signal.SIGTERM
 
 
@@ -109,7 +109,7 @@ def die(*_):
 
 
 def killed_in(hook, step, config, out):
-    with before(Learner, hook, lambda learner, *_: learner.state.step == step and die()):
+    with before(ResumableModule, hook, lambda module, *_: module.state.step == step and die()):
         run(config, out)
 
 
@@ -120,13 +120,13 @@ def failing_save(step, failure):
         os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
         failure()
 
-    def write(path, content, write=supervisor.write_checkpoint):
+    def write(path, content, write=stopping.write_checkpoint):
         with ExitStack() as stack:
             if path.name == "last.ckpt" and content["state"]["step"] == step:
                 stack.enter_context(mock.patch("os.fsync", cut_short))
             write(path, content)
 
-    return mock.patch.object(supervisor, "write_checkpoint", write)
+    return mock.patch.object(stopping, "write_checkpoint", write)
 
 
 def killed_while_saving(step, config, out):

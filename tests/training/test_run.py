@@ -11,10 +11,10 @@ import torch.nn.functional as F
 
 from lra_bench.config.resolve import config_to_dict
 from lra_bench.errors import UserError
-from lra_bench.training import folder as folders
 from lra_bench.training.evaluate import evaluate
-from lra_bench.training.module import Learner
 from lra_bench.training.run import RunIsLive, run
+from lra_bench.training.runner import folder as folders
+from lra_bench.training.runner.module import ResumableModule
 from lra_bench.training.saved import load_run
 from lra_bench.training.saved_config import read_config
 from tests.training.support import (
@@ -188,23 +188,25 @@ def test_a_live_run_is_refused(task, tmp_path, monkeypatch):
 
 def test_a_failure_is_recorded_and_never_hides_the_next_attempt(task, finished, tmp_path):
     folder = folder_of(tiny(task), tmp_path)
-    with before(Learner, "training_step", lambda learner, _: 1 / (learner.state.step - 5)):
+    with before(ResumableModule, "training_step", lambda module, _: 1 / (module.state.step - 5)):
         outcome = run(tiny(task), tmp_path)
     assert (outcome.record.status, outcome.progressed) == ("failed", True)
     assert folder.read_record().error == "ZeroDivisionError: division by zero"
     assert "Traceback" in folder.log_file.read_text()
 
     seen = []
-    with before(Learner, "training_step", lambda *_: seen.append((folder.read_record(), folder.read_progress().pid))):
+    with before(
+        ResumableModule, "training_step", lambda *_: seen.append((folder.read_record(), folder.read_progress().pid))
+    ):
         completed(tiny(task), tmp_path)
     assert seen == [(None, os.getpid())] * 4
     assert_same_run(folder, finished[1])
 
 
 def poison(step):
-    def action(learner, *_):
-        if learner.state.step == step:
-            next(learner.parameters()).data.fill_(torch.nan)
+    def action(module, *_):
+        if module.state.step == step:
+            next(module.parameters()).data.fill_(torch.nan)
 
     return action
 
@@ -219,7 +221,7 @@ def poison(step):
     ],
 )
 def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(task, tmp_path, hook, step, noticed, selected):
-    with before(Learner, hook, poison(step)):
+    with before(ResumableModule, hook, poison(step)):
         record = run(tiny(task), tmp_path).record
     folder = folder_of(tiny(task), tmp_path)
     assert (record.status, record.cost["steps"], record.selection["step"]) == ("diverged", noticed, selected)
@@ -259,9 +261,9 @@ def test_half_the_rate_keeps_every_second_step_and_rescales_the_step_size(tmp_pa
 def test_an_untrained_copy_has_the_weights_that_the_run_started_from(task, tmp_path):
     first = {}
     with before(
-        Learner,
+        ResumableModule,
         "on_train_start",
-        lambda learner: first.update({k: v.clone() for k, v in learner.model.state_dict().items()}),
+        lambda module: first.update({k: v.clone() for k, v in module.model.state_dict().items()}),
     ):
         _, folder = completed(tiny(task), tmp_path)
     torch.testing.assert_close(load_run(folder.path, trained=False).model.state_dict(), first, rtol=0, atol=0)

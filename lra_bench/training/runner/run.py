@@ -1,8 +1,11 @@
 """Start, resume or skip one run."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+
+import pytorch_lightning as pl
 
 from lra_bench.config.identity import run_name
 from lra_bench.config.resolve import config_to_dict
@@ -10,7 +13,7 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task, load_task
 from lra_bench.errors import UserError
 from lra_bench.results.record import RunFolder, RunRecord
-from lra_bench.training.attempt import Attempt, Outcome
+from lra_bench.training.runner.attempt import Outcome, RunAttempt
 from lra_bench.training.runner.folder import (
     clear_last_attempt,
     fingerprint_of,
@@ -23,10 +26,11 @@ from lra_bench.training.runner.ranks import Ranks
 from lra_bench.training.runner.stop_signals import noting_stop_signals
 
 
-def run(config: RunConfig, out: Path) -> Outcome:
+def run(config: RunConfig, out: Path, callbacks: Sequence[pl.Callback] = ()) -> Outcome:
     """Train in `out / run_name(config, task)`. Under srun or torchrun, every rank calls this.
 
-    An error in training ends as a record with the status `failed`. Nothing is downloaded.
+    An error in training ends as a record with the status `failed`. Nothing is downloaded. A rank that is started
+    here gets a pickled copy of `callbacks`.
     """
     task = load_task(config.task)
     folder = RunFolder(Path(out) / run_name(config, task))
@@ -40,9 +44,9 @@ def run(config: RunConfig, out: Path) -> Outcome:
         if finished := ranks.on_first(lambda: _finished_record(folder, task)):
             return Outcome(finished, is_rank_zero=ranks.is_first, skipped=True)
         if ranks.size < config.trainer.devices:
-            assist = partial(_assist, config, task, folder)
+            assist = partial(_assist, config, task, folder, callbacks)
             ranks = stack.enter_context(local_ranks(config.trainer, assist, record_failure))
-        return _attempt(config, task, folder, ranks, signals)
+        return _attempt(config, task, folder, ranks, signals, callbacks)
 
 
 def _finished_record(folder: RunFolder, task: Task) -> RunRecord | None:
@@ -60,8 +64,10 @@ def _finished_record(folder: RunFolder, task: Task) -> RunRecord | None:
     return None
 
 
-def _attempt(config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks, signals: set[int]) -> Outcome:
-    outcome = Attempt(config, task, folder, ranks, signals).make()
+def _attempt(
+    config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks, signals: set[int], callbacks: Sequence[pl.Callback]
+) -> Outcome:
+    outcome = RunAttempt(config, task, folder, ranks, signals, callbacks).make()
     if ranks.is_first:
         folder.write_record(outcome.record)
     # srun may end every task as soon as one exits, so none does before there is a record.
@@ -78,6 +84,6 @@ def _record_failure(config: RunConfig, folder: RunFolder, cause: str) -> None:
         folder.write_record(RunRecord(folder.path.name, "failed", config_to_dict(config), error=cause))
 
 
-def _assist(config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks) -> bool:
+def _assist(config: RunConfig, task: Task, folder: RunFolder, callbacks: Sequence[pl.Callback], ranks: Ranks) -> bool:
     with noting_stop_signals() as signals:
-        return _attempt(config, task, folder, ranks, signals).record.status != "failed"
+        return _attempt(config, task, folder, ranks, signals, callbacks).record.status != "failed"

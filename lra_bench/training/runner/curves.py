@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pytorch_lightning.loggers import TensorBoardLogger, WandbLogger
+
 from lra_bench.config.resolve import config_to_dict
 from lra_bench.config.schema import RunConfig
 from lra_bench.errors import UserError
 from lra_bench.files import write_text
-from lra_bench.training.state import TrainingState
+from lra_bench.training.runner.state import TrainingState
 
 logger = logging.getLogger(__name__)
 
@@ -62,15 +64,14 @@ def dashboard(config: RunConfig, folder: Path, state: TrainingState) -> Iterator
 
 @contextmanager
 def _tensorboard(folder: Path, state: TrainingState) -> Iterator[Dashboard]:
-    from torch.utils.tensorboard import SummaryWriter
-
-    with SummaryWriter(str(folder / "tensorboard"), purge_step=state.step + 1) as writer:
-
-        def log(row: Row) -> None:
-            for name in row.keys() - {"step"}:
-                writer.add_scalar(name, row[name], row["step"])
-
-        yield log
+    # Purging hides the points of steps that a hard kill lost.
+    board = TensorBoardLogger(
+        folder, name="tensorboard", version="", default_hp_metric=False, purge_step=state.step + 1
+    )
+    try:
+        yield lambda row: board.log_metrics({name: row[name] for name in row.keys() - {"step"}}, int(row["step"]))
+    finally:
+        board.finalize("ended")
 
 
 @contextmanager
@@ -78,6 +79,7 @@ def _wandb(config: RunConfig, folder: Path, state: TrainingState) -> Iterator[Da
     import wandb
 
     try:
+        # Left to start a run itself, the logger would write into any that the process already has open.
         run = wandb.init(
             project=os.environ.get("WANDB_PROJECT", "lra-bench"),
             name=folder.name,
@@ -93,7 +95,7 @@ def _wandb(config: RunConfig, folder: Path, state: TrainingState) -> Iterator[Da
         ) from error
     run.define_metric("*", step_metric="step")
     try:
-        yield _outliving_the_service()(run.log)
+        yield _outliving_the_service()(WandbLogger(experiment=run).log_metrics)
     finally:
         with _outliving_the_service():
             run.finish()

@@ -15,7 +15,7 @@ import rich.progress
 from rich.console import Console
 
 from lra_bench.results.record import Progress, RunFolder
-from lra_bench.training.state import TrainingState
+from lra_bench.training.runner.state import TrainingState
 
 _HEARTBEAT_SECONDS = 10
 _SECONDS_BETWEEN_LINES = 60

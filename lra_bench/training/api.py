@@ -1,0 +1,78 @@
+"""`lra_bench.build` and `lra_bench.train`."""
+
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytorch_lightning as pl
+from pytorch_lightning.utilities.seed import isolate_rng
+
+from lra_bench.config.resolve import Resolver
+from lra_bench.config.schema import RunConfig
+from lra_bench.config.settings import parse_overrides
+from lra_bench.config.task import load_task
+from lra_bench.data import prepare
+from lra_bench.errors import UserError
+from lra_bench.models import check_plugins
+from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.training.lightning import SequenceModule, TaskDataModule
+from lra_bench.training.parent import take_parent_weights
+from lra_bench.training.plan import check_fits
+from lra_bench.training.run import run
+
+# Weights and dropout are drawn from the process's random streams, so threads take turns to keep their numbers.
+_TURN = threading.RLock()
+
+
+def build(*settings: str) -> tuple[SequenceModule, TaskDataModule]:
+    """A module and a data module for your own Trainer, from settings such as "task=delay" and "model=diagonal".
+
+    The task's data is prepared first, and downloaded if need be.
+    """
+    config = _resolved(settings)
+    task = load_task(config.task)
+    data = prepare(task)
+    check_fits(config)
+    with _TURN:
+        check_plugins(config.model)
+        module = SequenceModule.of(config, task, data)
+    for note in take_parent_weights(module.model, config.train, data.info.fingerprint):
+        print(note, file=sys.stderr)
+    return module, TaskDataModule(config, data, module.objective)
+
+
+def train(*settings: str, out: Path | str = "runs", callbacks: Sequence[pl.Callback] = ()) -> RunRecord:
+    """Start, resume or skip one run, as `lra-bench train` does. Its folder is `out / record.name`.
+
+    A run that fails raises an error, and Ctrl-C raises KeyboardInterrupt once the run is saved.
+    """
+    config, out = _resolved(settings), Path(out).expanduser()
+    if config.trainer.devices > 1:
+        _require_importable(callbacks)
+    prepare(load_task(config.task))
+    check_fits(config)
+    with _TURN, isolate_rng(include_cuda=False):
+        check_plugins(config.model)
+        outcome = run(config, out, callbacks)
+    record = outcome.record
+    if record.status == "failed":
+        raise UserError(f"{record.error}\nThe run failed. Its log is {RunFolder(out / record.name).log_file}")
+    if outcome.signal == signal.SIGINT:
+        raise KeyboardInterrupt
+    return record
+
+
+def _resolved(settings: Sequence[str]) -> RunConfig:
+    if not all(isinstance(setting, str) for setting in settings):
+        raise UserError('Give each setting as text of its own, as in ("task=delay", "seed=1").')
+    return Resolver().resolve(parse_overrides(settings))
+
+
+def _require_importable(callbacks: Sequence[pl.Callback]) -> None:
+    if names := [type(each).__name__ for each in callbacks if type(each).__module__ == "__main__"]:
+        raise UserError(
+            f"With trainer.devices above 1, other processes must import each callback. Move {', '.join(names)} "
+            "from the script or notebook into a module."
+        )

@@ -1,0 +1,63 @@
+"""Carries a model's answers from every rank's device to the scorer."""
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from lra_bench.objectives.scoring import Scorer
+
+
+class AnswerStream:
+    """Hands the answers over once in `batches_in_update` batches, since that waits for the device and the ranks.
+
+    Every rank must add as many batches, and all end with the same scores.
+    """
+
+    def __init__(self, scorer: Scorer, batches_in_update: int, ranks: int) -> None:
+        self._scorer, self._batches_in_update, self._ranks = scorer, batches_in_update, ranks
+        self._outputs, self._targets, self._batches = _Rows(), _Rows(), 0
+        scorer.reset()
+
+    def add(self, outputs: Tensor | None, targets: Tensor) -> None:
+        """`outputs` is None if this rank had no example left for the batch."""
+        if outputs is not None:
+            self._outputs.extend(outputs)
+            self._targets.extend(targets)
+        self._batches += 1
+        if self._batches % self._batches_in_update == 0:
+            self._hand_over()
+
+    def scores(self) -> dict[str, float]:
+        self._hand_over()
+        return self._scorer.compute()
+
+    def _hand_over(self) -> None:
+        own = self._outputs.take(), self._targets.take()
+        of_each_rank = [own] * self._ranks
+        if self._ranks > 1:
+            dist.all_gather_object(of_each_rank, own)
+        if answers := [(outputs, targets) for outputs, targets in of_each_rank if len(targets)]:
+            self._scorer.update(*(torch.from_numpy(np.concatenate(column)) for column in zip(*answers, strict=True)))
+
+
+class _Rows:
+    """Rows in one buffer that doubles.
+
+    A small tensor kept from each batch would pin a batch's worth of the CPU's heap, and so fill the memory.
+    """
+
+    def __init__(self) -> None:
+        self._buffer, self._count = torch.empty(0), 0
+
+    def extend(self, rows: Tensor) -> None:
+        start, self._count = self._count, self._count + len(rows)
+        if self._count > len(self._buffer):
+            kept = self._buffer[:start] if start else rows[:0]
+            self._buffer = torch.cat([kept, rows.new_empty(2 * self._count, *rows.shape[1:])])
+        self._buffer[start : self._count] = rows
+
+    def take(self) -> np.ndarray:
+        """The rows so far. They hold until the next `extend`, which writes over them."""
+        rows, self._count = self._buffer[: self._count], 0
+        return rows.cpu().numpy()

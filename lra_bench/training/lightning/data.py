@@ -1,0 +1,120 @@
+"""The LightningDataModule: cuts each global batch into the micro-batches of one rank."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pytorch_lightning as pl
+from torch.utils.data import DataLoader, DistributedSampler
+
+from lra_bench.config.schema import RunConfig
+from lra_bench.data.prepared import PreparedData
+from lra_bench.data.sampling import TrainingOrder, evaluation_parts, training_parts
+from lra_bench.objectives import Objective
+from lra_bench.training.lightning.dataset import MicroBatchPlan, SplitDataset
+
+
+class _Layout(NamedTuple):
+    """How the Trainer shares out a batch."""
+
+    rank: int = 0
+    ranks: int = 1
+    accumulate: int = 1
+
+
+class TaskDataModule(pl.LightningDataModule):
+    """`train.batch_size` is the batch of an optimizer step, over all of the Trainer's ranks and accumulation.
+
+    Each epoch has an order of its own, which depends only on the seed. Evaluation gives each example to one rank.
+    """
+
+    worker_init_fn: Callable[[int], None] | None = None
+
+    def __init__(self, config: RunConfig, data: PreparedData, objective: Objective) -> None:
+        super().__init__()
+        self.config, self.prepared, self.objective = config, data, objective
+        train = config.train
+        self.train_set = SplitDataset(data, "train", with_val=train.select_on == "test")
+        self.val_set = SplitDataset(data, train.select_on)
+        self.test_set = SplitDataset(data, "test")
+        lengths = self.train_set.split.lengths if train.bucket else None
+        self.order = TrainingOrder(len(self.train_set), train.batch_size, config.seed, lengths)
+
+    @property
+    def total_steps(self) -> int:
+        """As the config has it. A Trainer of your own has its own limits."""
+        return self.config.train.max_steps or self.config.train.epochs * self.order.steps_per_epoch
+
+    def train_dataloader(self) -> DataLoader:
+        return self._loader(self.train_set, self._epoch_plans)
+
+    def val_dataloader(self) -> DataLoader:
+        return self.evaluation_loader(self.val_set)
+
+    def test_dataloader(self) -> DataLoader:
+        return self.evaluation_loader(self.test_set)
+
+    def predict_dataloader(self) -> DataLoader:
+        """The test split, in its own order."""
+        return self.evaluation_loader(self.test_set, by_length=False)
+
+    def evaluation_loader(self, dataset: SplitDataset, by_length: bool = True) -> DataLoader:
+        """Every example once over all ranks. Sorting them by length saves padding."""
+        rank, ranks, accumulate = self._layout
+        size = math.ceil(self.config.train.batch_size / (accumulate * ranks))
+        parts = evaluation_parts(len(dataset), dataset.split.lengths if by_length else None, size, rank, ranks)
+        return self._loader(dataset, [MicroBatchPlan(part.indices) for part in parts])
+
+    @property
+    def _layout(self) -> _Layout:
+        if self.trainer is None:
+            return _Layout()
+        return _Layout(self.trainer.global_rank, self.trainer.world_size, self.trainer.accumulate_grad_batches)
+
+    def _epoch_plans(self, epoch: int) -> list[MicroBatchPlan]:
+        return self._training_plans(self.order.epoch(epoch))
+
+    def _training_plans(self, batches: list[np.ndarray]) -> list[MicroBatchPlan]:
+        rank, ranks, accumulate = self._layout
+        plans = []
+        for batch in batches:
+            even_count = self.objective.count(self.train_set.split, batch) / (ranks * accumulate)
+            for part in training_parts(batch, accumulate, rank, ranks):
+                plans.append(MicroBatchPlan(part.indices, part.examples / len(part.indices), even_count))
+        return plans
+
+    def _loader(self, dataset: SplitDataset, plans: "_Plans") -> DataLoader:
+        return DataLoader(
+            dataset,
+            sampler=_PlanSampler(plans),
+            batch_size=None,
+            num_workers=self.config.trainer.workers,
+            worker_init_fn=self.worker_init_fn,
+            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+        )
+
+
+_Plans = list[MicroBatchPlan] | Callable[[int], list[MicroBatchPlan]]
+
+
+class _PlanSampler(DistributedSampler):
+    """One rank's plans: the same in every pass, or a function of the epoch.
+
+    Lightning would share out any other kind of sampler a second time, and pad it with repeated examples.
+    """
+
+    def __init__(self, plans: _Plans) -> None:
+        super().__init__([], num_replicas=1, rank=0, shuffle=False)  # type: ignore[arg-type]
+        self._plans = plans
+        self._count = len(self._of_epoch())
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[MicroBatchPlan]:
+        yield from self._of_epoch()
+        self.epoch += 1  # For a loop that never calls `set_epoch`.
+
+    def _of_epoch(self) -> list[MicroBatchPlan]:
+        return self._plans(self.epoch) if callable(self._plans) else self._plans

@@ -1,0 +1,135 @@
+"""The LightningModule: a model, its objective and its optimizer."""
+
+import dataclasses
+import math
+from typing import Any, Self
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from lra_bench.config.resolve import config_to_dict
+from lra_bench.config.schema import RunConfig
+from lra_bench.config.settings import flatten, to_config
+from lra_bench.config.task import Task
+from lra_bench.data.prepared import PreparedData
+from lra_bench.errors import UserError
+from lra_bench.models import SequenceModel, build_model
+from lra_bench.objectives import TaskSpec, build_objective
+from lra_bench.objectives.batch import MicroBatch
+from lra_bench.objectives.scoring import NUMBERS_IN_UPDATE, Scorer, baseline_scores
+from lra_bench.training.lightning.answers import AnswerStream
+from lra_bench.training.lightning.callbacks import FixKernels
+from lra_bench.training.lightning.dataset import SplitDataset
+from lra_bench.training.lightning.optimizer import Schedule, build_optimizer
+
+
+class SequenceModule(pl.LightningModule):
+    """Trains and scores `model`. It logs `train/NAME` at each step, and `val/NAME` and `test/NAME` after each pass.
+
+    `config` and `task` are a `RunConfig` and a `TaskSpec` as plain dictionaries, so a checkpoint rebuilds the module
+    with no other file. A batch is a `MicroBatch`, or any `(inputs, lengths, targets)`.
+    """
+
+    def __init__(self, config: dict[str, Any], task: dict[str, Any], model: SequenceModel | None = None) -> None:
+        super().__init__()
+        self.save_hyperparameters("config", "task")
+        self.config = to_config(flatten(config))
+        self.objective = build_objective(TaskSpec(**task), self.config.train)
+        self.objective.check_model(self.config.model)
+        self.scorer = Scorer(self.objective)
+        self.model = build_model(self.config.model, self.objective.shape, self.config.seed) if model is None else model
+        self.model.recompute = self.config.trainer.recompute
+        self.scores: dict[str, float] = {}  # Of the last validation or test, in float64 and the same on every rank.
+        self.is_logging = True
+
+    @classmethod
+    def of(cls, config: RunConfig, task: Task, data: PreparedData, model: SequenceModel | None = None) -> Self:
+        return cls(config_to_dict(config), dataclasses.asdict(TaskSpec.of(task, data)), model)
+
+    def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """Logits or values, (batch, n_outputs)."""
+        return self.objective.outputs(self.model, MicroBatch(inputs, lengths, torch.empty(0)))
+
+    def baseline(self, train_set: SplitDataset, scored_set: SplitDataset) -> dict[str, float]:
+        """The scores of the best answer that ignores the input: the commonest class, or the mean."""
+        targets = (torch.from_numpy(dataset.split._targets) for dataset in (train_set, scored_set))
+        return baseline_scores(self.objective, *targets)
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit" and self.trainer.world_size > 1:
+            self.model.share_norm_statistics()
+
+    def configure_callbacks(self) -> list[pl.Callback]:
+        is_there = any(isinstance(callback, FixKernels) for callback in self.trainer.callbacks)  # type: ignore[attr-defined]
+        return [] if is_there else [FixKernels()]
+
+    def configure_optimizers(self) -> Any:
+        total_steps = self.trainer.estimated_stepping_batches
+        if not 0 <= total_steps < math.inf and self.config.train.schedule_steps is None:
+            raise UserError(
+                "The learning rate's schedule needs an end. Give the Trainer max_epochs or max_steps, or set "
+                "train.schedule_steps."
+            )
+        optimizer = self._new_optimizer(self.trainer.precision == "16-mixed" and bool(self.trainer.gradient_clip_val))
+        scheduler = Schedule.of(self.config.train, total_steps).scheduler(optimizer)  # type: ignore[arg-type]
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def _new_optimizer(self, clips_scaled_gradients: bool) -> Optimizer:
+        # Lightning cannot clip gradients that a fused optimizer unscales for itself.
+        can_fuse = all(parameter.is_cuda and parameter.is_floating_point() for parameter in self.model.parameters())
+        return build_optimizer(self.model, self.config.train, fused=can_fuse and not clips_scaled_gradients)
+
+    def training_step(self, batch: MicroBatch) -> dict[str, Any]:
+        """Callbacks also get `means`: the micro-batch's own loss, then the objective's training metrics."""
+        batch = self._prepared(batch)
+        outputs = self.objective.outputs(self.model, batch)
+        total, count = self.objective.training_loss(outputs, batch.targets)
+        loss = (total / count).float()
+        means = [loss.detach(), *self.objective.training_means(outputs.detach(), batch.targets)]
+        if self.is_logging:
+            # A progress bar reads its figures at every step, which waits for the device.
+            has_bar = self.trainer.progress_bar_callback is not None
+            for name, mean in zip(("loss", *self.objective.training_metrics), means, strict=True):
+                self.log(f"train/{name}", mean, prog_bar=has_bar, batch_size=len(batch.targets))
+        # DDP and accumulation average the micro-batches as if they were equal.
+        relative_size = batch.weight * count / (batch.even_count or count)
+        return {"loss": loss * relative_size, "means": means}
+
+    def on_validation_epoch_start(self) -> None:
+        numbers_in_batch = self.config.train.batch_size * self.objective.outputs_per_example
+        self._answers = AnswerStream(
+            self.scorer, max(1, NUMBERS_IN_UPDATE // numbers_in_batch), self.trainer.world_size
+        )
+
+    def validation_step(self, batch: MicroBatch) -> Tensor | None:
+        """The outputs, or None on a rank that has no example left."""
+        batch = self._prepared(batch)
+        outputs = self.objective.outputs(self.model, batch) if len(batch.targets) else None
+        self._answers.add(outputs, batch.targets)
+        return outputs
+
+    def on_validation_epoch_end(self) -> None:
+        self.scores = self._answers.scores()
+        del self._answers
+        if self.is_logging:
+            split = "test" if self.trainer.testing else "val"
+            figures = {f"{split}/{name}": value for name, value in self.scores.items() if name != "examples"}
+            # The ranks agree already, and Lightning warns unless it is allowed to check.
+            self.log_dict(figures, prog_bar=True, sync_dist=True, reduce_fx="max")
+
+    on_test_epoch_start = on_validation_epoch_start
+    test_step = validation_step
+    on_test_epoch_end = on_validation_epoch_end
+
+    def predict_step(self, batch: MicroBatch) -> Tensor:
+        """Probabilities or values, (batch, n_outputs)."""
+        batch = self._prepared(batch)
+        if not len(batch.inputs):
+            return torch.empty(0, self.objective.shape.n_outputs)
+        return self.objective.predictions(self.objective.outputs(self.model, batch))
+
+    def _prepared(self, batch: Any) -> MicroBatch:
+        batch = batch if isinstance(batch, MicroBatch) else MicroBatch(*batch)
+        return self.objective.prepare(batch) if len(batch.inputs) else batch

@@ -1,0 +1,92 @@
+"""What `train` is about to do: what it trains, how large that is, and where."""
+
+from contextlib import suppress
+
+import torch
+from pytorch_lightning.utilities import rank_zero_only
+
+from lra_bench.config.schema import RunConfig, TrainerConfig
+from lra_bench.config.size import estimated_parameters
+from lra_bench.config.task import Task
+from lra_bench.data.prepared import PreparedData
+from lra_bench.errors import UserError
+from lra_bench.results.record import RunFolder
+from lra_bench.training.lightning import SequenceModule, TaskDataModule
+from lra_bench.training.parent import take_parent_weights
+from lra_bench.training.runner.devices import wants_cuda
+from lra_bench.training.size import count_parameters, require_memory
+
+
+def check_fits(config: RunConfig) -> None:
+    """Refuse a model that is too large for the device. A login node cannot see the job's GPU, and so cannot tell."""
+    if not wants_cuda(config.trainer):
+        require_memory(config.model, torch.device("cpu"))
+    elif _sees_gpu():
+        require_memory(config.model, torch.device("cuda", 0))
+
+
+def announce(config: RunConfig, task: Task, data: PreparedData, folder: RunFolder) -> None:
+    """Print the plan once, however many ranks a launcher has started, unless there is nothing left to train."""
+    if rank_zero_only.rank == 0 and not has_finished(folder):
+        print(describe_plan(config, task, data, folder), end="\n\n", flush=True)
+
+
+def describe_plan(config: RunConfig, task: Task, data: PreparedData | None, folder: RunFolder) -> str:
+    """A few lines for a person. Nothing is written. Without `data`, the model's size is an estimate."""
+    model, train = config.model, config.train
+    notes = []
+    if data is None:
+        size = f"about {estimated_parameters(model):,} parameters"
+        examples = "not prepared yet; `lra-bench data prepare` makes these figures exact"
+        length = f"{train.max_steps:,} steps" if train.max_steps else _counted(train.epochs, "epoch")
+    else:
+        module = SequenceModule.of(config, task, data)
+        data_module = TaskDataModule(config, data, module.objective)
+        if not folder.last_checkpoint.exists():
+            notes = take_parent_weights(module.model, train, data.info.fingerprint)
+        size = f"{count_parameters(module):,} parameters"
+        examples = f"{len(data_module.train_set):,} training examples of length up to {data.info.max_length:,}"
+        epochs = data_module.total_steps / data_module.order.steps_per_epoch
+        length = f"{_counted(data_module.total_steps, 'step')} ({_counted(epochs, 'epoch')})"
+
+    lines = {
+        "Task": f"{task.name}: {examples}",
+        "Model": f"{model.backbone}, {_counted(model.n_layers, 'layer')} of width {model.d_model}: {size}",
+        "Parent": train.parent and " ".join([f"{train.parent}.", *notes]),
+        "Training": f"{length} in batches of {train.batch_size:,}, recipe {config.recipe}, seed {config.seed}",
+        "Device": _devices(config.trainer),
+        "Run": f"{folder.path}{_progress(folder)}",
+    }
+    return "\n".join(f"{label + ':':<10}{text}" for label, text in lines.items() if text)
+
+
+def has_finished(folder: RunFolder) -> bool:
+    with suppress(UserError):  # The run itself says what to do about a damaged record.
+        return bool((record := folder.read_record()) and record.is_finished)
+    return False
+
+
+def _progress(folder: RunFolder) -> str:
+    if has_finished(folder):
+        return ", which has finished"
+    return ", from its last checkpoint" if folder.last_checkpoint.exists() else ""
+
+
+def _devices(config: TrainerConfig) -> str:
+    if not wants_cuda(config):
+        kind = f"CPU with {_counted(max(1, torch.get_num_threads() // config.devices), 'thread')}"
+    else:
+        kind = torch.cuda.get_device_name(0) if _sees_gpu() else "GPU (none is usable here)"
+    ranks = config.devices * config.nodes
+    return f"{f'{ranks} × ' if ranks > 1 else ''}{kind}, precision {config.precision}"
+
+
+def _sees_gpu() -> bool:
+    """Without opening a context on it, which would hold memory on another rank's GPU."""
+    with suppress(RuntimeError, AssertionError):  # The run itself says why CUDA does not start.
+        return bool(torch.cuda.get_device_properties(0))
+    return False
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{round(count, 2):,.10g} {noun}{'' if count == 1 else 's'}"

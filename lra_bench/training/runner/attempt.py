@@ -1,0 +1,238 @@
+"""One rank's share of one attempt at a run: restore, train, test, and describe what came of it."""
+
+import logging
+import math
+import platform
+import signal
+import traceback
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+import lra_bench
+from lra_bench.config.plugins import edited_plugins, plugin_digests
+from lra_bench.config.resolve import config_to_dict
+from lra_bench.config.schema import RunConfig
+from lra_bench.config.task import Task, redefines_bundled_task
+from lra_bench.config.task_schema import standard_metric
+from lra_bench.data import prepare
+from lra_bench.data.prepared import DataInfo, PreparedData
+from lra_bench.errors import describe
+from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.training.lightning import SeedEachStep
+from lra_bench.training.parent import take_parent_weights
+from lra_bench.training.runner.curves import Dashboard, dashboard, no_dashboard
+from lra_bench.training.runner.data import ResumableData
+from lra_bench.training.runner.devices import choose_device
+from lra_bench.training.runner.display import heartbeat, progress_display
+from lra_bench.training.runner.engine import lightning_trainer
+from lra_bench.training.runner.folder import checkpoint_to_resume, logging_to
+from lra_bench.training.runner.module import ResumableModule
+from lra_bench.training.runner.ranks import Ranks
+from lra_bench.training.runner.selection import Selection
+from lra_bench.training.runner.state import Diverged, TrainingState
+from lra_bench.training.runner.stop_signals import Interrupted
+from lra_bench.training.runner.stopping import SaveAndStop
+from lra_bench.training.runner.tracking import Tracking
+from lra_bench.training.size import count_parameters, require_memory
+
+logger = logging.getLogger(__name__)
+
+_UNSHARED_NORMS = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d, torch.nn.BatchNorm3d)
+
+
+@dataclass
+class Outcome:
+    record: RunRecord
+    signal: "signal.Signals | None" = None  # What interrupted the attempt.
+    progressed: bool = False  # Whether it saved any new step.
+    is_rank_zero: bool = True
+    skipped: bool = False  # Whether the run had finished already.
+
+
+class RunAttempt:
+    """`callbacks` are the user's. Every rank needs the same ones, since some of Lightning's wait for each other."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        task: Task,
+        folder: RunFolder,
+        ranks: Ranks,
+        signals: set[int],
+        callbacks: Sequence[pl.Callback] = (),
+    ) -> None:
+        self.config, self.task, self.folder, self.ranks = config, task, folder, ranks
+        self.signals, self.callbacks = signals, callbacks
+        unscored = {**dict.fromkeys([standard_metric(task.objective), *task.metrics, "loss"]), "examples": 0}
+        self.record = RunRecord(
+            name=folder.path.name,
+            status="failed",
+            config=config_to_dict(config),
+            task={"name": task.name, "version": task.version, "digest": task.digest},
+            metrics={"val": dict(unscored), "test": dict(unscored)},
+        )
+        self.outcome = Outcome(self.record, is_rank_zero=ranks.is_first)
+
+    def make(self) -> Outcome:
+        with logging_to(self.folder, self.ranks.rank):
+            try:
+                with ExitStack() as stack:
+                    self._restore_and_train(stack)
+            except Interrupted as interruption:
+                self.record.status, self.outcome.signal = "interrupted", interruption.cause
+            except Exception as error:
+                logger.error("%s", traceback.format_exc())
+                self.record.status, self.record.error = "failed", self.ranks.first_failure(describe(error))
+            logger.info("Ended as %s.", self.record.status)
+        return self.outcome
+
+    def _restore_and_train(self, stack: ExitStack) -> None:
+        config, ranks, folder = self.config, self.ranks, self.folder
+        prepared = prepare(self.task, download=False)
+        self.record.data = _described(prepared.info, self.task)
+        fingerprint = prepared.info.fingerprint
+        checkpoint = ranks.on_first(lambda: checkpoint_to_resume(folder, config, fingerprint))
+        state = self._state(checkpoint)
+        first_step = state.step
+        device = choose_device(config.trainer, ranks.local_rank)
+
+        module = self._module(prepared, state, device, is_resuming=checkpoint is not None)
+        data = ResumableData(config, prepared, module.objective, state)
+        module.start_at(state, data.total_steps, ranks)
+        logger.info("Training from step %d of %d on %d × %s.", first_step, data.total_steps, ranks.size, device.type)
+
+        log, displays = self._open_displays(stack, data)
+        tracking = Tracking(module, data, folder, log)
+        selection = Selection(module, data, self.task, folder)
+        saving = SaveAndStop(module, tracking, folder, fingerprint, self.signals)
+        # Seeding follows the user's callbacks, so that what they draw changes no dropout mask.
+        callbacks = [*self.callbacks, SeedEachStep(config.seed, first_step), tracking, selection, saving, *displays]
+        steps_left = data.total_steps - first_step
+        trainer = stack.enter_context(lightning_trainer(config, ranks, device, callbacks, steps_left, folder.path))
+        if checkpoint:
+            saving.restore(trainer, checkpoint)
+
+        # The model is on its device with its weights, and the clock of `train_seconds` has not started.
+        try:
+            divergence = self._train(trainer, module, data, selection)
+            self._test(trainer, module, data)
+        finally:
+            self.outcome.progressed = saving.saved_step > first_step
+            self._record_progress(module, data)
+        self.record.status, self.record.error = "diverged" if divergence else "completed", divergence
+
+    def _state(self, checkpoint: dict[str, Any] | None) -> TrainingState:
+        state = TrainingState(**checkpoint["state"]) if checkpoint else TrainingState()
+        for path in edited_plugins(self.config.model, state.code):
+            state.notes.append(f"The module of {path} was edited between steps {state.step} and {state.step + 1}.")
+        state.code = self.record.code = plugin_digests(self.config.model)
+        return state
+
+    def _module(
+        self, data: PreparedData, state: TrainingState, device: torch.device, is_resuming: bool
+    ) -> ResumableModule:
+        config = self.config
+        if device.type == "cuda":
+            torch.cuda.init()
+            torch.cuda.reset_peak_memory_stats(device)
+        require_memory(config.model, device)
+        module = ResumableModule.of(config, self.task, data)
+        module.is_logging = bool(self.callbacks)  # The curves do not come from `log`, which costs time in every step.
+        model = module.model
+        if not is_resuming:
+            state.notes += take_parent_weights(model, config.train, data.info.fingerprint)
+        module.to(device)
+        if backend := model.backend(device):
+            self.record.backend = {"name": backend.name, "reason": backend.reason}
+        self.record.environment = _environment(device, self.ranks)
+        if self.ranks.size > 1 and any(isinstance(part, _UNSHARED_NORMS) for part in model.modules()):
+            state.notes.append("The layer's own batch norm took its statistics from one rank at a time.")
+        self.record.notes = list(dict.fromkeys(model.notes + state.notes))
+        if config.trainer.compile:
+            model.compile()
+        return module
+
+    def _open_displays(self, stack: ExitStack, data: ResumableData) -> tuple[Dashboard, list[pl.Callback]]:
+        if not self.ranks.is_first:
+            return no_dashboard, []
+        stack.enter_context(heartbeat(self.folder, data.state, data.total_steps))
+        log = stack.enter_context(dashboard(self.config, self.folder.path, data.state))
+        if not self.config.trainer.progress:
+            return log, []
+        return log, [stack.enter_context(progress_display(data.state, data.total_steps))]
+
+    def _train(
+        self, trainer: pl.Trainer, module: ResumableModule, data: ResumableData, selection: Selection
+    ) -> str | None:
+        """Returns how the run diverged, if it did."""
+        state = module.state
+
+        def has_steps_left() -> bool:
+            return state.step < data.total_steps and not selection.is_out_of_patience
+
+        try:
+            if data.validates_after(state.step) and state.validated_step < state.step:
+                trainer.validate(module, datamodule=data, verbose=False)
+            if has_steps_left():
+                trainer.fit(module, datamodule=data)
+        except Diverged as divergence:
+            logger.info("%s", divergence)
+            return str(divergence)
+        if has_steps_left():
+            self.record.notes.append("A callback ended the training early, which the run's name does not show.")
+        return None
+
+    def _test(self, trainer: pl.Trainer, module: ResumableModule, data: ResumableData) -> None:
+        if best := module.state.best:
+            module.model.load_state_dict(best["model"])
+            trainer.test(module, datamodule=data, verbose=False)
+            self.record.metrics["test"] = _finite(module.scores)
+
+    def _record_progress(self, module: ResumableModule, data: ResumableData) -> None:
+        state, best = module.state, module.state.best or {}
+        if best:
+            self.record.metrics["val"] = _finite(best["scores"])
+        self.record.selection = {
+            "split": self.config.train.select_on,
+            "metric": self.task.select,
+            "mode": self.task.select_mode,
+            "step": best.get("step"),
+            "epoch": best.get("epoch"),
+        }
+        self.record.cost = {
+            "parameters": count_parameters(module),
+            "steps": state.step,
+            "total_steps": data.total_steps,
+            "train_seconds": state.train_seconds,
+            "examples_per_second": state.examples / state.train_seconds if state.train_seconds else None,
+            "peak_memory_bytes": state.peak_memory_bytes,
+        }
+
+
+def _described(info: DataInfo, task: Task) -> dict[str, Any]:
+    return {
+        "fingerprint": info.fingerprint,
+        "official": info.official and not redefines_bundled_task(task),
+        "chance": info.chance,
+        **info.encoding,
+    }
+
+
+def _environment(device: torch.device, ranks: Ranks) -> dict[str, Any]:
+    return {
+        "lra_bench": lra_bench.__version__,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "ranks": ranks.size,
+        "threads": torch.get_num_threads(),
+    }
+
+
+def _finite(scores: dict[str, float]) -> dict[str, float | None]:
+    return {name: value if math.isfinite(value) else None for name, value in scores.items()}

@@ -1,0 +1,63 @@
+"""Keeps the weights of the best validation, and ends a run that has stopped improving."""
+
+import math
+from typing import Any
+
+import pytorch_lightning as pl
+
+from lra_bench.config.task import Task
+from lra_bench.results.record import RunFolder
+from lra_bench.training.checkpoint import write_checkpoint
+from lra_bench.training.runner.data import ResumableData
+from lra_bench.training.runner.module import ResumableModule
+from lra_bench.training.runner.state import Diverged
+
+
+class Selection(pl.Callback):
+    """Every rank reaches the same decisions from the same scores. It follows `Tracking`, whose curves it reads."""
+
+    def __init__(self, module: ResumableModule, data: ResumableData, task: Task, folder: RunFolder) -> None:
+        self.module, self.data, self.task, self.folder = module, data, task, folder
+        self.state = module.state
+        # A layer may hold -inf by design, in an attention mask.
+        self._watched = [name for name, each in module.model.state_dict().items() if each.isfinite().all()]
+        self._write_best()
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        patience, best = self.module.config.train.patience, self.state.best
+        if patience is None or best is None:
+            return False
+        validations_since_best = [row for row in self.state.curves if row["step"] > best["step"] and "val/loss" in row]
+        return len(validations_since_best) >= patience
+
+    def on_validation_end(self, trainer: pl.Trainer, _: Any) -> None:
+        state, scores, weights = self.state, self.module.scores, self.module.model.state_dict()
+        state.validated_step = state.step
+        if not (math.isfinite(scores["loss"]) and all(weights[name].isfinite().all() for name in self._watched)):
+            raise Diverged(f"The validation loss or the weights were not finite at step {state.step}.")
+        if state.best is None or self._merit(scores) > self._merit(state.best["scores"]):
+            state.best = {
+                "step": state.step,
+                "epoch": self.data.epoch_of(state.step),
+                "scores": scores,
+                "model": {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()},
+            }
+            self._write_best()
+        if self.is_out_of_patience:
+            trainer.should_stop = True
+
+    def _merit(self, scores: dict[str, float]) -> tuple[float, float]:
+        """Higher is better. The loss breaks a tie, and an undefined metric comes last."""
+        value = scores[self.task.select] * (1 if self.task.select_mode == "max" else -1)
+        return -math.inf if math.isnan(value) else value, -scores["loss"]
+
+    def _write_best(self) -> None:
+        """Make `best.ckpt` agree with the state."""
+        if not self.module.ranks.is_first:
+            return
+        if self.state.best is None:
+            self.folder.best_checkpoint.unlink(missing_ok=True)
+        else:
+            fingerprint = self.data.prepared.info.fingerprint
+            write_checkpoint(self.folder.best_checkpoint, {"fingerprint": fingerprint, **self.state.best})
