@@ -42,6 +42,7 @@ class Task:
     metrics: dict[str, Metric]
     select: str
     select_mode: str
+    vocabulary: list[str] | None = None  # A run's, in place of counting one. No key of the file sets it.
 
     @property
     def folders(self) -> list[Path]:

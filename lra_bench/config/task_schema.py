@@ -125,12 +125,12 @@ def _check_source(source: Source) -> None:
         _check_generated(source)
     if isinstance(source, sources.Files):
         _check_files(source)
-    if isinstance(source, sources.Table | sources.Arrays):
+    if isinstance(source, sources.TableSource | sources.ArraySource):
         _check_names("source.input", source.input, at_most=2)
-    if isinstance(source, sources.Table):
+    if isinstance(source, sources.TableSource):
         _check_names("source.target", source.target)
         require_choice("source.decimal", source.decimal, (".", ","))
-    if isinstance(source, sources.Arrays) and source.lengths is not None:
+    if isinstance(source, sources.ArraySource) and source.lengths is not None:
         _check_names("source.lengths", source.lengths)
         if len(as_list(source.lengths)) != len(as_list(source.input)):
             raise UserError("source.lengths must name one array for each in source.input.")

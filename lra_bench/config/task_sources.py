@@ -33,7 +33,7 @@ class PathfinderFiles(Files):
 
 
 @dataclass
-class Table(Files):
+class TableSource(Files):
     input: Any = None  # A column, a pattern such as "x*", or a list of two for paired input.
     target: Any = None  # A column, or a list of them for regression.
     split: str | None = None  # A column that holds train, val or test.
@@ -45,7 +45,7 @@ class Table(Files):
 
 
 @dataclass
-class Arrays(Files):
+class ArraySource(Files):
     input: Any = "x"  # An array's name, or a list of two for paired input.
     target: str = "y"
     lengths: Any = None  # For padded inputs, as many names as `input` has.
@@ -110,8 +110,8 @@ TEXT_INPUTS = ("bytes", "characters", "tokens")
 INPUTS = (*TEXT_INPUTS, "pixels", "series")
 
 KINDS = {
-    "table": Kind(Table, INPUTS, needs_path=True),
-    "arrays": Kind(Arrays, INPUTS, needs_path=True),
+    "table": Kind(TableSource, INPUTS, needs_path=True),
+    "arrays": Kind(ArraySource, INPUTS, needs_path=True),
     "idx": Kind(Files, ("pixels",), needs_path=True),
     "folder": Kind(Files, (*TEXT_INPUTS, "pixels"), needs_path=True),
     "torchvision": Kind(Torchvision, ("pixels",)),

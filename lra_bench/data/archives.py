@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from lra_bench.data.reading import Origin
 from lra_bench.data.stamps import files_under, is_hidden
 from lra_bench.errors import UserError
 
@@ -56,17 +57,17 @@ class Member:
                     raise UserError(f"{self.origin} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.")
         return b"".join(chunks)
 
-    def lines(self) -> Iterator[tuple[str, bytes]]:
-        """Each line with its ending, after a description of where it stands."""
+    def lines(self) -> Iterator[tuple[Origin, bytes]]:
+        """Each line with its ending, after where it stands."""
         with intact(self.origin):
             for number, line in enumerate(iter(lambda: self.stream.readline(MAX_LINE_BYTES), b""), 1):
-                where = f"{self.origin}, line {number}"
+                where = Origin(self.origin, number, "line {}")
                 if len(line) == MAX_LINE_BYTES:
                     raise UserError(f"{where} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")
                 yield where, line
 
 
-def decode(content: bytes, origin: str) -> str:
+def decode(content: bytes, origin: object) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

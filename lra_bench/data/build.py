@@ -9,13 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from lra_bench.config.structured import digest
 from lra_bench.config.task_sources import SPLITS
 from lra_bench.data import splits, statistics
 from lra_bench.data.encoders import Encoder, encoder_for
-from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, OFFSETS, TARGETS, VALUES, DataInfo, Storage
+from lra_bench.data.integrity import file_digest, fingerprint, sequence_hash, short_hash
+from lra_bench.data.prepared import (
+    FORMAT_VERSION,
+    MANIFEST,
+    OFFSETS,
+    ORIGINS,
+    TARGETS,
+    VALUES,
+    DataInfo,
+    Storage,
+    write_origins,
+)
 from lra_bench.data.progress import counted
-from lra_bench.data.reading import Example, Reading
+from lra_bench.data.reading import Example, Origin, Reading, at
 from lra_bench.data.spool import Spool
 from lra_bench.data.targets import Labels, Values
 from lra_bench.errors import UserError
@@ -31,6 +41,7 @@ class _Row:
     places: tuple[int, ...]  # Of its sequences in the spool; none if it was skipped.
     hashes: tuple[bytes, ...]  # Before encoding, which makes all unknown symbols alike.
     truncated: bool
+    origin: Origin
 
 
 def build(examples: Iterable[Example], reading: Reading, folder: Path) -> None:
@@ -44,15 +55,20 @@ def build(examples: Iterable[Example], reading: Reading, folder: Path) -> None:
         ordered = [row for split in SPLITS for row in rows[split]]
         targets, classes = coder.encode([row.target for row in ordered])
         training = rows["train"] + (rows["val"] if task.splits.val_rejoins_train else [])
-        encoder.fit(spool[place] for row in training for place in row.places)
+        if task.vocabulary:
+            encoder.use_vocabulary(task.vocabulary)
+        else:
+            encoder.fit(spool[place] for row in training for place in row.places)
         lengths, inputs_hash = _write_values(ordered, spool, encoder, folder)
     _save(folder / OFFSETS, np.concatenate([[0], np.cumsum(lengths)]).astype("<i8"))
     _save(folder / TARGETS, targets)
+    write_origins(folder, [row.origin for row in ordered])
 
     sizes = {split: len(rows[split]) for split in SPLITS}
     n_outputs = len(classes) if classes else targets.shape[1]
+    storage = Storage(encoder.dtype.str, bool(lengths.min() < lengths.max()), encoder.mean, encoder.std)
     info = DataInfo(
-        fingerprint=_fingerprint(inputs_hash, targets, sizes, n_outputs, encoder),
+        fingerprint=fingerprint(inputs_hash, targets, sizes, n_outputs, storage),
         official=reading.official,
         chance=float(np.bincount(targets[-sizes["test"] :]).max() / sizes["test"]) if classes else None,
         max_length=int(lengths.max()),
@@ -62,7 +78,6 @@ def build(examples: Iterable[Example], reading: Reading, folder: Path) -> None:
         paired=lengths.shape[1] == 2,
         encoding=_encoding(reading, int(lengths.max()), encoder),
     )
-    storage = Storage(encoder.dtype.str, bool(lengths.min() < lengths.max()), encoder.mean, encoder.std)
     manifest = {
         "format_version": FORMAT_VERSION,
         "info": dataclasses.asdict(info),
@@ -71,7 +86,11 @@ def build(examples: Iterable[Example], reading: Reading, folder: Path) -> None:
         "sizes": sizes,
         "val_rejoins_train": task.splits.val_rejoins_train,
         "classes": classes,
+        "labels": [coder.as_written[name] for name in classes] if isinstance(coder, Labels) and classes else None,
         "vocabulary": encoder.vocabulary,
+        "image_shape": encoder.image_shape,
+        "columns": reading.columns,
+        "origins_digest": file_digest(folder / ORIGINS),
         "statistics": _statistics(rows, lengths, targets, classes) | {"skipped": reading.skipped},
     }
     write_json(folder / MANIFEST, manifest)
@@ -87,16 +106,15 @@ def _collect(
         if coder is None:  # By now, the reader has said whether its format fixes the classes.
             coder = Values() if task.objective == "regression" else Labels(task.classes or reading.classes)
         parts = parts or len(example.inputs)
-        try:
+        with at(example.origin):
             if len(example.inputs) not in (0, parts):
                 raise UserError("single and paired inputs are mixed.")
             clipped = [encoder.clip(value) for value in example.inputs]
             target = coder.check(example.target) if clipped else None
-        except (UserError, UnicodeError) as error:
-            raise UserError(f"{example.origin}: {error}") from error
         places = tuple(spool.append(content) for content, _ in clipped)
-        hashes = tuple(_hash(content) for content, _ in clipped)
-        rows.append(_Row(example.split, target, places, hashes, any(was_cut for _, was_cut in clipped)))
+        hashes = tuple(short_hash(content) for content, _ in clipped)
+        truncated = any(was_cut for _, was_cut in clipped)
+        rows.append(_Row(example.split, target, places, hashes, truncated, example.origin))
     if coder is None:
         raise UserError(f"The source of the task '{task.name}' has no examples.")
     return rows, coder
@@ -117,10 +135,6 @@ def _check_given_splits(rows: list[_Row], reading: Reading) -> None:
                 )
 
 
-def _hash(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[:16]
-
-
 def _write_values(rows: list[_Row], spool: Spool, encoder: Encoder, folder: Path) -> tuple[np.ndarray, str]:
     """Returns the lengths, (examples, 1 or 2), and a hash of all the sequences."""
     lengths, checksum = [], hashlib.sha256()
@@ -130,8 +144,7 @@ def _write_values(rows: list[_Row], spool: Spool, encoder: Encoder, folder: Path
                 sequence = encoder.encode(spool[place])
                 file.write(sequence.tobytes())
                 lengths.append(len(sequence))
-                # Ids are hashed at one width, whatever width they are stored at.
-                checksum.update(_hash((sequence.astype("<u4") if encoder.vocab_size else sequence).tobytes()))
+                checksum.update(sequence_hash(sequence, are_ids=bool(encoder.vocab_size)))
     return np.array(lengths).reshape(len(rows), -1), checksum.hexdigest()
 
 
@@ -150,20 +163,6 @@ def _statistics(
 def _save(path: Path, array: np.ndarray) -> None:
     with atomic_write(path) as file:
         np.save(file, array)
-
-
-def _fingerprint(inputs_hash: str, targets: np.ndarray, sizes: dict[str, int], n_outputs: int, encoder: Encoder) -> str:
-    """Results are pooled by this, so its definition must never change."""
-    return digest(
-        {
-            "inputs": inputs_hash,
-            "targets": hashlib.sha256(targets.tobytes()).hexdigest(),
-            "sizes": sizes,
-            "outputs": n_outputs,
-            "mean": encoder.mean,
-            "std": encoder.std,
-        }
-    )
 
 
 def _encoding(reading: Reading, length: int, encoder: Encoder) -> dict[str, Any]:

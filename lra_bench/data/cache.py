@@ -6,19 +6,23 @@ Each definition of a task's data has a folder. In it, every import is a subfolde
 
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
 from lra_bench.config.structured import departures, digest
 from lra_bench.config.task import Task
+from lra_bench.config.task_sources import Generated
+from lra_bench.data.integrity import Damaged, folder_name, open_verified, reading_stored, seal
 from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, PreparedData
 from lra_bench.data.stamps import declared_functions, declared_paths, stamp
 from lra_bench.errors import UserError
-from lra_bench.files import read_versioned_json, write_json
+from lra_bench.files import write_json
 from lra_bench.imports import modules_in
 from lra_bench.locks import locked
 
@@ -32,28 +36,85 @@ def cache_root() -> Path:
 def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = True) -> PreparedData:
     """The task's data: imported from `sources` if any are given, else cached, generated, read or downloaded.
 
-    With `download=False` the network is never used.
+    With `download=False` the network is never used. A damaged copy is imported again, if its source is at hand.
     """
-    if not sources and (data := cached(task)):
-        return data
+    with suppress(Damaged):
+        if not sources and (data := cached(task)):
+            return data
     home = _home(task)
     home.parent.mkdir(parents=True, exist_ok=True)
     with locked(home.parent / f".{_key(task)}.lock"):
-        if not sources and (data := cached(task)):
-            return data
+        try:
+            if not sources and (data := cached(task)):
+                return data
+        except Damaged as damage:
+            return _repair(task, damage)
         return _import(task, [Path(source).expanduser().absolute() for source in sources], download)
 
 
 def cached(task: Task) -> PreparedData | None:
     """The prepared data, unless there is none or the task's own files have been edited since."""
+    current = _read_current(task)
+    if current is None or not current.folder.is_dir() or stamp(task) not in (None, current.stamp):
+        return None
+    return open_verified(current.folder)
+
+
+def imported_from(task: Task) -> list[Path]:
+    """The paths that `--from` gave the latest import, if it took any and is still the task's data."""
+    with suppress(Damaged):
+        if (current := _read_current(task)) and stamp(task) in (None, current.stamp):
+            return current.sources
+    return []
+
+
+class _Current(NamedTuple):
+    folder: Path
+    stamp: str | None
+    sources: list[Path]
+
+
+def _read_current(task: Task) -> _Current | None:
     pointer = _home(task) / _CURRENT
     if not pointer.is_file():
         return None
-    current = read_versioned_json(pointer, FORMAT_VERSION)
-    folder = pointer.parent / current["folder"]
-    if not folder.is_dir() or stamp(task) not in (None, current["stamp"]):
-        return None
-    return PreparedData(folder)
+    with reading_stored(pointer, FORMAT_VERSION) as content:
+        sources = list(map(Path, content.get("sources", ())))
+        return _Current(pointer.parent / content["folder"], content["stamp"], sources)
+
+
+def _write_current(current: _Current) -> None:
+    content = {"folder": current.folder.name, "stamp": current.stamp, "sources": list(map(str, current.sources))}
+    write_json(current.folder.parent / _CURRENT, {"format_version": FORMAT_VERSION, **content})
+
+
+def _repair(task: Task, damage: Damaged) -> PreparedData:
+    """Never downloads, and never puts other examples in the place of the damaged ones."""
+    try:
+        if damage.path.name == _CURRENT:
+            data = _point_again(task)
+        else:
+            data = _import(task, imported_from(task), download=False, replacing=damage)
+    except UserError as error:
+        raise UserError(
+            f"{damage} Restore it from a copy, or delete it and prepare the data again, with --from if it came "
+            f"from files of your own:\n  lra-bench data prepare {task.reference}\nIt cannot be rebuilt here: {error}"
+        ) from error
+    print(f"Warning: {damage} It has been rebuilt.", file=sys.stderr)
+    return data
+
+
+def _point_again(task: Task) -> PreparedData:
+    """Find out which import was the latest: by reading the source if the task names it, or else by elimination."""
+    imports = [manifest.parent for manifest in _home(task).glob(f"*/{MANIFEST}")]
+    names_its_source = bool(declared_paths(task) or declared_functions(task)) and stamp(task) is not None
+    if names_its_source or isinstance(task.source, Generated):
+        return _import(task, [], download=False)
+    if len(imports) != 1:
+        raise UserError(f"it named one of {len(imports)} imports.")
+    data = open_verified(imports[0])
+    _write_current(_Current(data.folder, stamp(task), []))
+    return data
 
 
 def _key(task: Task) -> str:
@@ -61,7 +122,8 @@ def _key(task: Task) -> str:
     sections = [departures(section) for section in (task.source, task.input, task.splits)]
     paths = getattr(task.source, "path", None)
     code_folders = list(map(str, task.folders)) if declared_functions(task) else []
-    return digest([*sections, paths, task.version, task.objective, task.classes, *code_folders])[:12]
+    vocabulary = [task.vocabulary] if task.vocabulary else []
+    return digest([*sections, paths, task.version, task.objective, task.classes, *code_folders, *vocabulary])[:12]
 
 
 def _home(task: Task) -> Path:
@@ -69,23 +131,25 @@ def _home(task: Task) -> Path:
     return min(cache_root().glob(f"*-{key}"), default=cache_root() / f"{task.name}-{key}")
 
 
-def _import(task: Task, paths: list[Path], download: bool) -> PreparedData:
+def _import(task: Task, sources: list[Path], download: bool, replacing: Damaged | None = None) -> PreparedData:
     from lra_bench.data.build import build
     from lra_bench.data.reading import Reading
     from lra_bench.data.sources import locate, read
 
     before = stamp(task)
     downloads = cache_root() / "downloads"
-    paths = locate(task, paths or declared_paths(task), downloads, offline=not download)
+    paths = locate(task, sources or declared_paths(task), downloads, offline=not download)
     staging = _new_staging_folder(task)
     try:
         reading = Reading(task, paths, staging, downloads, offline=not download)
         with modules_in(task.folders), closing(read(reading)) as examples:
             build(examples, reading, staging)
+        if replacing and replacing.fingerprint not in (None, PreparedData(staging).info.fingerprint):
+            raise UserError("its source gives other examples than it did.")
         folder = _publish(staging, _home(task))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-    write_json(folder.parent / _CURRENT, {"format_version": FORMAT_VERSION, "folder": folder.name, "stamp": before})
+    _write_current(_Current(folder, before, sources))
     return PreparedData(folder)
 
 
@@ -99,11 +163,12 @@ def _new_staging_folder(task: Task) -> Path:
 
 
 def _publish(staging: Path, home: Path) -> Path:
-    folder = home / digest((staging / MANIFEST).read_text())[:12]
+    folder = home / folder_name(staging)
     try:
-        PreparedData(folder)
-    except UserError:  # It is new, or a damaged copy is in the way.
+        open_verified(folder)
+    except Damaged:  # It is new, or a damaged copy is in the way.
         shutil.rmtree(folder, ignore_errors=True)
         home.mkdir(exist_ok=True)
         staging.rename(folder)
+        seal(folder)
     return folder

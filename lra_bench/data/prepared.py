@@ -1,9 +1,12 @@
 """A prepared data set on disk: its description, its splits and their batches.
 
 The examples lie in the order train, val, test. `values.bin` holds their sequences end to end, `offsets.npy`
-the step at which each begins (two for a pair), and `targets.npy` one row for each example.
+the step at which each begins (two for a pair), and `targets.npy` one row for each example. `origins.json.gz`
+has the file and row that each came from. Data of the first release lacks that, and the manifest's optional keys.
 """
 
+import gzip
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,11 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lra_bench.config.task_sources import SPLITS
-from lra_bench.errors import UserError, require_choice
-from lra_bench.files import read_versioned_json
+from lra_bench.data.reading import Origin
+from lra_bench.errors import require_choice
+from lra_bench.files import atomic_write, read_versioned_json
 
 FORMAT_VERSION = 1
 MANIFEST, VALUES, OFFSETS, TARGETS = "manifest.json", "values.bin", "offsets.npy", "targets.npy"
+ORIGINS = "origins.json.gz"
 
 
 class Batch(NamedTuple):
@@ -60,9 +65,11 @@ class PreparedData:
         self.vocabulary: list[str] | None = manifest["vocabulary"]
         self.statistics: dict[str, Any] = manifest["statistics"]
         self._val_rejoins_train: bool = manifest["val_rejoins_train"]
-        for name, size in manifest["file_sizes"].items():
-            if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-                raise UserError(f"{folder / name} is damaged. Delete {folder} and prepare the task again.")
+        self.labels: list[str] | None = manifest.get("labels", self.classes)  # The classes as the source spelt them.
+        self.image_shape: list[int] | None = manifest.get("image_shape")
+        self.columns: dict[str, list[str]] | None = manifest.get("columns")
+        self.origins_digest: str | None = manifest.get("origins_digest")
+        self.file_sizes: dict[str, int] = manifest["file_sizes"]
 
     def split(self, name: str, with_val: bool = False) -> "Split":
         """`with_val` gives train the validation rows back, if they were held out only to spare test."""
@@ -70,6 +77,16 @@ class PreparedData:
         start = sum(self.sizes[earlier] for earlier in SPLITS[: SPLITS.index(name)])
         rejoined = self.sizes["val"] if with_val and name == "train" and self._val_rejoins_train else 0
         return Split(self.folder, self.info, self.storage, range(start, start + self.sizes[name] + rejoined))
+
+
+def write_origins(folder: Path, origins: list[Origin]) -> None:
+    with atomic_write(folder / ORIGINS) as file:
+        file.write(gzip.compress(json.dumps([(origin.file, origin.row) for origin in origins]).encode(), mtime=0))
+
+
+def standardized(values: np.ndarray, mean: list[float] | None, std: list[float] | None) -> np.ndarray:
+    """float32 (..., channels)"""
+    return (values - np.array(mean, np.float32)) / np.array(std, np.float32)
 
 
 class Split:
@@ -88,6 +105,18 @@ class Split:
         """(examples,): the length of each, or of the longer of its pair. None if all are equal."""
         return self._spans[1].max(axis=1) if self._storage.padded else None
 
+    def origins(self) -> list[Origin] | None:
+        """None if the import did not keep them."""
+        if not (self._folder / ORIGINS).exists():
+            return None
+        stored = json.loads(gzip.decompress((self._folder / ORIGINS).read_bytes()))
+        return [Origin(*place) for place in stored[self._rows.start : self._rows.stop]]
+
+    def sequences(self, index: int) -> list[np.ndarray]:
+        """The one or two of an example as they are stored: (length, channels), with one channel for ids."""
+        starts, lengths = (column[index] for column in self._spans)
+        return [self._values[start : start + length] for start, length in zip(starts, lengths, strict=True)]
+
     def batch(self, indices: Sequence[int] | np.ndarray) -> Batch:
         rows = np.asarray(indices, dtype=np.int64)
         starts, lengths = (column[rows] for column in self._spans)
@@ -97,12 +126,11 @@ class Split:
         if self._info.channels is None:
             inputs = inputs[..., 0].astype(np.int64)
         else:
-            mean, std = (np.array(value, np.float32) for value in (self._storage.mean, self._storage.std))
-            inputs = (inputs - mean) / std
+            inputs = standardized(inputs, self._storage.mean, self._storage.std)
         inputs[~present] = 0
         if not self._info.paired:
             inputs, lengths = inputs[:, 0], lengths[:, 0]
-        return Batch(inputs, lengths if self._storage.padded else None, self._targets[rows])
+        return Batch(inputs, lengths if self._storage.padded else None, self.targets[rows])
 
     @cached_property
     def _values(self) -> np.ndarray:
@@ -117,5 +145,6 @@ class Split:
         return offsets[:-1].reshape(-1, parts), np.diff(offsets).reshape(-1, parts)
 
     @cached_property
-    def _targets(self) -> np.ndarray:
+    def targets(self) -> np.ndarray:
+        """Of every example, as in a `Batch`."""
         return np.load(self._folder / TARGETS)[self._rows.start : self._rows.stop]

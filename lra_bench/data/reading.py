@@ -1,10 +1,33 @@
 """What a source's reader is given, and what it hands back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lra_bench.config.task import Task
+from lra_bench.errors import UserError
+
+
+class Origin(NamedTuple):
+    """Where an example stands, for messages and beside its prediction."""
+
+    file: str
+    row: int | None = None  # None if the file is one example.
+    wording: str = "row {}"
+
+    def __str__(self) -> str:
+        return self.file if self.row is None else f"{self.file}, {self.wording.format(self.row)}"
+
+
+@contextmanager
+def at(origin: Origin) -> Iterator[None]:
+    """Name the example in any mistake that is found."""
+    try:
+        yield
+    except (UserError, UnicodeError) as error:
+        raise UserError(f"{origin}: {error}") from error
 
 
 class Example(NamedTuple):
@@ -13,7 +36,7 @@ class Example(NamedTuple):
     inputs: tuple[Any, ...]  # One or two texts, images or arrays. Empty if skipped: it still takes its place.
     target: Any
     split: str  # "train" for a source with no splits of its own.
-    origin: str  # The file or row, for messages.
+    origin: Origin
 
 
 @dataclass
@@ -28,6 +51,7 @@ class Reading:
     official: bool = False
     variant: str | None = None
     classes: list[str] | None = None  # Where the format fixes them.
+    columns: dict[str, list[str]] | None = None  # Of a table: those that each name in the task stands for.
     skipped: list[str] = field(default_factory=list)
 
 

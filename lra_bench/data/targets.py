@@ -24,11 +24,15 @@ class Labels:
     def __init__(self, listed: list[str] | None) -> None:
         self.listed = listed and [self._spelling(label) for label in listed]
         self._spellings: dict[str, str] = {}
+        # How each class was first written, such as "007" for the class "7".
+        self.as_written = dict(zip(self.listed or (), listed or (), strict=True))
 
     def check(self, value: Any) -> str:
+        value = self._single(value)
         label = self._spelling(value)
         if self.listed:
             return self._listed_as(label, self.listed)
+        self.as_written.setdefault(label, value.strip() if isinstance(value, str) else label)
         if label.casefold() in ("nan", "na", "n/a", "#n/a", "null", "inf", "-inf"):
             raise UserError(f"the label '{label}' looks like a missing value. If it is a class, list 'classes'.")
         if _FRACTION.fullmatch(label):
@@ -42,12 +46,16 @@ class Labels:
         return first
 
     @staticmethod
+    def _single(value: Any) -> Any:
+        if isinstance(value, str | int):
+            return value
+        values = np.asarray(value, dtype=object).ravel()
+        if len(values) != 1:
+            raise UserError(f"a class label is one value, and this target has {len(values)}.")
+        return values[0]
+
+    @staticmethod
     def _spelling(value: Any) -> str:
-        if not isinstance(value, str | int):
-            values = np.asarray(value, dtype=object).ravel()
-            if len(values) != 1:
-                raise UserError(f"a class label is one value, and this target has {len(values)}.")
-            value = values[0]
         if value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip():
             raise UserError(_MISSING)
         text = value.decode() if isinstance(value, bytes) else str(value)

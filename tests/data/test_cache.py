@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 import torch
 
 from lra_bench.config.task import load_task
-from lra_bench.data import build, prepare
+from lra_bench.data import build, integrity, prepare
 from lra_bench.errors import UserError
 from tests.data.support import as_folder, imported, imports_in, mnist_files, whole
 
@@ -87,12 +88,82 @@ def test_split_membership_ignores_the_global_seeds(new_task, table):
     assert fingerprints[0] == fingerprints[1] != fingerprints[2]
 
 
-def test_a_damaged_cache_is_named_and_an_import_mends_it(tmp_path):
+def zero_the_end(path):
+    """As a failing disk would: the size and the time stay."""
+    status, content = path.stat(), path.read_bytes()
+    path.write_bytes(content[:-64] + bytes(64))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+DAMAGE = {
+    "zeroed": zero_the_end,
+    "cut": lambda path: path.write_bytes(path.read_bytes()[:20]),
+    "deleted": lambda path: path.unlink(),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+@pytest.mark.parametrize("name", ["values.bin", "offsets.npy", "targets.npy", "origins.json.gz", "manifest.json"])
+def test_a_damaged_file_is_noticed_and_rebuilt(new_task, table, capsys, name, damage):
+    task = new_task(source=SOURCE, input={"kind": "bytes"})
+    path = prepare(task).folder / name
+    sound = path.read_bytes()
+    damage(path)
+    assert prepare(task, download=False).folder == path.parent
+    assert path.read_bytes() == sound
+    assert "has been rebuilt" in capsys.readouterr().err
+
+
+def test_damage_that_cannot_be_mended_is_named_and_a_new_import_replaces_it(tmp_path):
     files = as_folder(tmp_path / "mnist", mnist_files())
-    (imported("smnist", files).folder / "values.bin").write_bytes(b"cut")
-    with pytest.raises(UserError, match=r"values\.bin is damaged"):
+    values = imported("smnist", files).folder / "values.bin"
+    sound = values.read_bytes()
+    zero_the_end(values)
+    as_folder(files, mnist_files(seed=5))
+    with pytest.raises(UserError, match=r"(?s)is damaged.*data prepare smnist.*other examples"):
         imported("smnist")
-    assert whole(imported("smnist", files), "test").inputs.shape == (5, 784, 1)
+    imported("smnist", as_folder(files, mnist_files()))
+    assert values.read_bytes() == sound
+
+
+def test_sound_data_is_read_in_full_only_once_after_it_is_copied(new_task, table, cache, tmp_path, monkeypatch):
+    task = new_task(source=SOURCE, input={"kind": "bytes"})
+    with mock.patch.object(integrity, "_is_intact", wraps=integrity._is_intact) as full_check:
+        prepare(task), prepare(task)
+        assert full_check.call_count == 0
+        monkeypatch.setenv("LRA_BENCH_DATA", str(shutil.copytree(cache, tmp_path / "copy")))
+        prepare(task), prepare(task)
+        assert full_check.call_count == 1
+
+
+def test_damage_between_the_samples_of_a_large_file_is_noticed(new_task, table, monkeypatch):
+    monkeypatch.setattr(integrity, "_SAMPLES", 2)
+    monkeypatch.setattr(integrity, "_SAMPLE_BYTES", 4)
+    task = new_task(source=SOURCE, input={"kind": "bytes"})
+    values = prepare(task).folder / "values.bin"
+    sound = values.read_bytes()
+    values.write_bytes(sound[:50] + bytes(10) + sound[60:])
+    os.utime(values, (0, 0))
+    prepare(task)
+    assert values.read_bytes() == sound
+
+
+@pytest.mark.parametrize("content", ["", "{", "[]", '{"format_version": 1}', '{"format_version": 1, "folder": 3}'])
+def test_a_damaged_pointer_is_rebuilt(new_task, table, tmp_path, content):
+    task = new_task(source=SOURCE, input={"kind": "bytes"})
+    own, given = prepare(task), imported("smnist", as_folder(tmp_path / "mnist", mnist_files()))
+    shutil.rmtree(tmp_path / "mnist")
+    for data in (own, given):
+        (data.folder.parent / "current.json").write_text(content)
+    assert (prepare(task).folder, imported("smnist").folder) == (own.folder, given.folder)
+
+
+def test_a_damaged_pointer_is_not_guessed_among_several_imports(tmp_path):
+    for seed in (1, 2):
+        data = imported("smnist", as_folder(tmp_path / str(seed), mnist_files(seed=seed)))
+    (data.folder.parent / "current.json").write_text("{")
+    with pytest.raises(UserError, match=r"(?s)current\.json is damaged.*--from.*one of 2 imports"):
+        imported("smnist")
 
 
 def test_a_cache_from_a_later_release_is_refused(tmp_path):

@@ -5,15 +5,15 @@ from typing import Any
 
 from lra_bench.config import task_schema as schema
 from lra_bench.data.encoders.base import Encoder
-from lra_bench.data.encoders.real import PixelEncoder, SeriesEncoder
-from lra_bench.data.encoders.text import ByteEncoder, CharacterEncoder, TokenEncoder
+from lra_bench.data.encoders.real import PixelEncoder, SampleEncoder
+from lra_bench.data.encoders.text import ByteEncoder, CharacterEncoder, WordEncoder
 
 _ENCODERS: dict[str, Callable[[Any], Encoder]] = {
     "bytes": ByteEncoder,
     "characters": CharacterEncoder,
-    "tokens": TokenEncoder,
+    "tokens": WordEncoder,
     "pixels": PixelEncoder,
-    "series": SeriesEncoder,
+    "series": SampleEncoder,
 }
 
 

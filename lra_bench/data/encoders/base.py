@@ -20,6 +20,7 @@ class Encoder:
     channels: int | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
+    image_shape: tuple[int, ...] | None = None  # Height, width and channels.
 
     def clip(self, value: Any) -> tuple[bytes, bool]:
         """The part that is kept, and whether any was cut off."""
@@ -27,6 +28,9 @@ class Encoder:
 
     def fit(self, training: Iterable[bytes]) -> None:
         """Called between the passes, with the clipped training inputs."""
+
+    def use_vocabulary(self, vocabulary: list[str]) -> None:
+        """In place of `fit`: take the symbols, in the order of their ids, that another encoder was fitted to."""
 
     def encode(self, clipped: bytes) -> np.ndarray:
         """(length,) ids or (length, channels) values, of type `dtype`."""

@@ -35,7 +35,7 @@ class _RealEncoder(Encoder):
         return np.frombuffer(clipped, self.dtype).reshape(-1, self.channels or 1)
 
 
-class SeriesEncoder(_RealEncoder):
+class SampleEncoder(_RealEncoder):
     dtype = np.dtype("<f4")
 
     def __init__(self, spec: schema.Series) -> None:
@@ -65,25 +65,28 @@ def bit_reversal(length: int) -> np.ndarray:
 class PixelEncoder(_RealEncoder):
     def __init__(self, spec: schema.Pixels) -> None:
         self._spec = spec
-        self._shape: tuple[int, ...] | None = None
         self._order: np.ndarray | slice = slice(None)
 
     def clip(self, value: Any) -> tuple[bytes, bool]:
-        pixels = self._converted(value if isinstance(value, Image.Image) else self._levels(value))
-        if self._shape is None:
+        pixels = self.pixels(value)
+        if self.image_shape is None:
             self._adopt(pixels.shape)
-        if pixels.shape != self._shape:
+        if pixels.shape != self.image_shape:
             raise UserError(
                 f"the image is {pixels.shape} in height, width and channels, and the first was "
-                f"{self._shape}. Set input.resize: [height, width], or input.color: gray or rgb."
+                f"{self.image_shape}. Set input.resize: [height, width], or input.color: gray or rgb."
             )
         return pixels.reshape(-1, pixels.shape[2])[self._order].tobytes(), False
+
+    def pixels(self, value: Any) -> np.ndarray:
+        """uint8 (height, width, channels), in the task's colour and size."""
+        return self._converted(value if isinstance(value, Image.Image) else self._levels(value))
 
     def _adopt(self, shape: tuple[int, ...]) -> None:
         length = shape[0] * shape[1]
         if not 0 < length <= MAX_LENGTH:
             raise UserError(f"the image has {length:,} pixels; the limit is {MAX_LENGTH:,}. Set input.resize.")
-        self._shape = shape
+        self.image_shape = shape
         self._set_channels(shape[2], self._spec)
         if self._spec.order == "bit-reversal":
             self._order = bit_reversal(length)

@@ -45,13 +45,18 @@ class _VocabularyEncoder(Encoder):
         self._spec = spec
         self._limit = spec.max_length and spec.max_length - spec.end_token
 
-    def _assign_ids(self, counts: dict[str, int]) -> dict[str, int]:
+    def fit(self, training: Iterable[bytes]) -> None:
+        counts = self._count(training)
         common = [symbol for symbol, count in counts.items() if count >= self._spec.min_count]
-        common.sort(key=lambda symbol: (-counts[symbol], symbol))
-        self.vocabulary = [*SPECIAL_TOKENS, *common]
-        self.vocab_size = len(self.vocabulary)
+        self.use_vocabulary([*SPECIAL_TOKENS, *sorted(common, key=lambda symbol: (-counts[symbol], symbol))])
+
+    def use_vocabulary(self, vocabulary: list[str]) -> None:
+        self.vocabulary, self.vocab_size = vocabulary, len(vocabulary)
         self.dtype = np.min_scalar_type(self.vocab_size - 1).newbyteorder("<")
-        return {symbol: index for index, symbol in enumerate(common, len(SPECIAL_TOKENS))}
+        self._ids = {symbol: index for index, symbol in enumerate(vocabulary) if index >= len(SPECIAL_TOKENS)}
+
+    def _count(self, training: Iterable[bytes]) -> dict[str, int]:
+        raise NotImplementedError
 
     def _ended(self, ids: np.ndarray) -> np.ndarray:
         return np.append(ids, self.dtype.type(_END)) if self._spec.end_token else ids
@@ -68,20 +73,23 @@ class CharacterEncoder(_VocabularyEncoder):
         text, truncated = cut(_text(value), self._limit)
         return text.encode(), truncated
 
-    def fit(self, training: Iterable[bytes]) -> None:
+    def _count(self, training: Iterable[bytes]) -> dict[str, int]:
         counts = np.zeros(self._CODE_POINTS, np.int64)
         for clipped in training:
             found = np.bincount(_code_points(clipped))
             counts[: len(found)] += found
-        ids = self._assign_ids({chr(point): int(counts[point]) for point in np.flatnonzero(counts)})
-        self._ids = np.full(self._CODE_POINTS, _UNKNOWN, self.dtype)
-        self._ids[[ord(character) for character in ids]] = list(ids.values())
+        return {chr(point): int(counts[point]) for point in np.flatnonzero(counts)}
+
+    def use_vocabulary(self, vocabulary: list[str]) -> None:
+        super().use_vocabulary(vocabulary)
+        self._ids_by_point = np.full(self._CODE_POINTS, _UNKNOWN, self.dtype)
+        self._ids_by_point[list(map(ord, self._ids))] = list(self._ids.values())
 
     def encode(self, clipped: bytes) -> np.ndarray:
-        return self._ended(self._ids.take(_code_points(clipped)))
+        return self._ended(self._ids_by_point.take(_code_points(clipped)))
 
 
-class TokenEncoder(_VocabularyEncoder):
+class WordEncoder(_VocabularyEncoder):
     def __init__(self, spec: schema.Tokens) -> None:
         super().__init__(spec)
         self._tokenize: Callable[[str], Any] | None = import_object(spec.tokenizer) if spec.tokenizer else None
@@ -104,11 +112,11 @@ class TokenEncoder(_VocabularyEncoder):
             raise UserError("tokens must be a text, or a flat list of words or whole numbers.")
         return list(map(str, tokens.tolist()))
 
-    def fit(self, training: Iterable[bytes]) -> None:
+    def _count(self, training: Iterable[bytes]) -> dict[str, int]:
         counts: Counter[str] = Counter()
         for clipped in training:
             counts.update(clipped.decode().split(_TOKEN_SEPARATOR))
-        self._ids = self._assign_ids(counts)
+        return counts
 
     def encode(self, clipped: bytes) -> np.ndarray:
         ids = [self._ids.get(token, _UNKNOWN) for token in clipped.decode().split(_TOKEN_SEPARATOR)]

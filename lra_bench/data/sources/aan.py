@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from lra_bench.data.archives import decode, walk
-from lra_bench.data.reading import Example, Reading, numbered
+from lra_bench.data.reading import Example, Origin, Reading, numbered
 from lra_bench.data.sources.named_files import ambiguous, base_name, require_all
 from lra_bench.errors import UserError
 
@@ -37,7 +37,7 @@ def read(reading: Reading) -> Iterator[Example]:
     reading.official = all(matches)
 
 
-def _example(line: str, split: str, origin: str) -> Example:
+def _example(line: str, split: str, origin: Origin) -> Example:
     fields = line.rstrip("\r\n").split("\t")
     # The texts are written as b'...', which shows whether the file's last one is whole.
     is_cut = _BYTES_LITERAL.match(fields[-1]) and not line.endswith(("\n", "'", '"'))

@@ -1,5 +1,6 @@
 """NumPy arrays, found by name: the keys of .npz files and the names of .npy files."""
 
+import dataclasses
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,18 +10,19 @@ from typing import cast
 import numpy as np
 
 from lra_bench.config.task_schema import as_list
-from lra_bench.config.task_sources import SPLITS, Arrays
-from lra_bench.data.reading import Example, Reading
+from lra_bench.config.task_sources import SPLITS, ArraySource
+from lra_bench.data.reading import Example, Origin, Reading
 from lra_bench.data.sources.given_splits import SPLIT_NAMES, paths_by_split, split_in
 from lra_bench.data.sources.named_files import ambiguous
 from lra_bench.data.stamps import files_under
 from lra_bench.errors import UserError, suggest
 
+SUFFIXES = (".npy", ".npz")
 _Places = dict[str, tuple[Path, str | None]]  # For each name, a file and a key in it.
 
 
 def read(reading: Reading) -> Iterator[Example]:
-    source = cast(Arrays, reading.task.source)
+    source = cast(ArraySource, reading.task.source)
     for given, paths in paths_by_split(reading):
         found = _places(paths)
         first, target, unnamed = _key(as_list(source.input)[0]), _key(source.target), given or "train"
@@ -40,7 +42,7 @@ def _key(name: object) -> str:
 
 
 def _places(paths: list[Path]) -> _Places:
-    files = [file for path in paths for file in files_under(path) if file.suffix.lower() in (".npy", ".npz")]
+    files = [file for path in paths for file in files_under(path) if file.suffix.lower() in SUFFIXES]
     if not files:
         raise UserError(f"Found no .npy or .npz file in {', '.join(map(str, paths))}.")
     places: _Places = {}
@@ -90,20 +92,30 @@ def _load(places: _Places, name: object, where: str) -> np.ndarray:
         ) from error
 
 
-def _examples(source: Arrays, places: _Places, split: str, paths: str) -> Iterator[Example]:
+def read_inputs(source: ArraySource, path: Path) -> Iterator[Example]:
+    """The rows of arrays that need no targets. A lone array may have any name, and is taken to have no padding."""
+    places, names = _places([path]), as_list(source.input)
+    if len(places) == len(names) == 1:
+        source = dataclasses.replace(source, input=next(iter(places)), lengths=None)
+    return _examples(source, places, "train", str(path), has_targets=False)
+
+
+def _examples(
+    source: ArraySource, places: _Places, split: str, paths: str, has_targets: bool = True
+) -> Iterator[Example]:
     where = paths if split == "train" else f"{paths} ({split})"
     inputs = [_load(places, name, where) for name in as_list(source.input)]
     lengths = [_load(places, name, where) for name in as_list(source.lengths or [])]
-    targets = _load(places, source.target, where)
-    if len({len(array) for array in (*inputs, *lengths, targets)}) > 1:
-        counts = ", ".join(f"{len(array):,}" for array in (*inputs, *lengths, targets))
+    targets = [_load(places, source.target, where)] if has_targets else []
+    if len({len(array) for array in (*inputs, *lengths, *targets)}) > 1:
+        counts = ", ".join(f"{len(array):,}" for array in (*inputs, *lengths, *targets))
         raise UserError(f"{where}: the arrays need one row for each example, and they have {counts} rows.")
-    for index, target in enumerate(targets):
-        origin = f"{where}, row {index} (counting from 0)"
+    for index in range(len(inputs[0])):
+        origin = Origin(where, index, "row {} (counting from 0)")
         values = [array[index] for array in inputs]
         for part, length in enumerate(array[index] for array in lengths):
             steps = len(np.atleast_1d(values[part]))
             if not isinstance(length, np.integer) or not 0 < length <= steps or values[part].ndim == 0:
                 raise UserError(f"{origin}: the length {length} is not a whole number from 1 to {steps}.")
             values[part] = values[part][:length]
-        yield Example(tuple(values), target, split, origin)
+        yield Example(tuple(values), targets[0][index] if has_targets else None, split, origin)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lra_bench.data.archives import Member
-from lra_bench.data.reading import Example, Reading
+from lra_bench.data.reading import Example, Origin, Reading
 from lra_bench.data.sources.named_files import read_each
 from lra_bench.errors import UserError
 
@@ -36,7 +36,7 @@ def read(reading: Reading) -> Iterator[Example]:
         split = "test" if name == "test_batch" else "train"
         for number, record in enumerate(np.frombuffer(content, np.uint8).reshape(-1, 1 + _PIXELS), 1):
             image = record[1:].reshape(3, 32, 32).transpose(1, 2, 0)
-            yield Example((image,), CLASSES[record[0]], split, f"{origin}, image {number}")
+            yield Example((image,), CLASSES[record[0]], split, Origin(origin, number, "image {}"))
 
 
 def _binary(member: Member) -> bytes:

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from lra_bench.data.archives import decode, plain_name, walk
-from lra_bench.data.reading import Example, Reading
+from lra_bench.data.reading import Example, Origin, Reading
 from lra_bench.data.sources import images
 from lra_bench.data.sources.given_splits import SPLIT_NAMES, paths_by_split, split_in
 from lra_bench.data.spool import Spool
 from lra_bench.errors import UserError
 
-_NOT_EXAMPLES = (".tar", ".tgz", ".zip", ".yaml", ".yml", "/thumbs.db", "/desktop.ini")
+NOT_EXAMPLES = (".tar", ".tgz", ".zip", ".yaml", ".yml", "/thumbs.db", "/desktop.ini")
 
 
 def read(reading: Reading) -> Iterator[Example]:
@@ -38,8 +38,8 @@ def _examples(reading: Reading, given: str | None, paths: list[Path], spool: Spo
         split = splits.get(parts[0]) if has_splits else given or "train"
         if split is None or len(parts) < 2 + has_splits:
             reading.skipped.append(f"{'/'.join(parts)} (outside the class folders)")
-        elif value := _content(spool[place], kind, origin):
-            yield Example((value,), parts[has_splits], split, origin)
+        elif value := file_content(spool[place], kind, origin):
+            yield Example((value,), parts[has_splits], split, Origin(origin))
         else:
             reading.skipped.append(f"{'/'.join(parts)} (empty or unreadable)")
 
@@ -49,7 +49,7 @@ def _spooled(paths: list[Path], kind: str, spool: Spool) -> tuple[dict[str, tupl
     others = set()
 
     def is_wanted(name: str) -> bool:
-        if name.lower().endswith(_NOT_EXAMPLES):
+        if name.lower().endswith(NOT_EXAMPLES):
             return False
         is_of_kind = name.lower().endswith(images.SUFFIXES) == (kind == "pixels")
         if not is_of_kind:
@@ -83,7 +83,8 @@ def _root(names: list[str], folder: Path | None) -> str:
     return "".join(posixpath.commonprefix(names).rpartition("/")[:2])
 
 
-def _content(content: bytes, kind: str, origin: str) -> Any:
+def file_content(content: bytes, kind: str, origin: str) -> Any:
+    """An image or a text. Nothing if the file is empty or unreadable."""
     if kind == "pixels":
         return images.open_image(content)
     text = decode(content, origin).replace("\r\n", "\n")

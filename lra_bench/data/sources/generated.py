@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from lra_bench.config.task_sources import SPLITS, Delay, Generated, GeneratedListOps, GeneratedPathfinder
-from lra_bench.data.reading import Example, Reading, numbered
+from lra_bench.data.reading import Example, Origin, Reading, numbered
 
 
 def read_delay(reading: Reading) -> Iterator[Example]:
@@ -57,4 +57,4 @@ def _count(source: Generated) -> int:
 def _in_splits(examples: Iterable[tuple[Any, int]], source: Generated) -> Iterator[Example]:
     splits = itertools.chain(*(itertools.repeat(split, getattr(source.size, split)) for split in SPLITS))
     for number, ((value, label), split) in enumerate(zip(examples, splits, strict=True), 1):
-        yield Example((value,), label, split, f"Generated example {number}")
+        yield Example((value,), label, split, Origin(source.kind, number, "example {}"))

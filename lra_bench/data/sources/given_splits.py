@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lra_bench.data.reading import Reading
+from lra_bench.data.reading import Origin, Reading
 from lra_bench.errors import UserError
 
 SPLIT_NAMES = {
@@ -12,7 +12,7 @@ SPLIT_NAMES = {
 }
 
 
-def split_named(name: object, origin: str) -> str:
+def split_named(name: object, origin: Origin) -> str:
     if (split := SPLIT_NAMES.get(str(name).strip().lower())) is None:
         raise UserError(f"{origin}: the split '{name}' is not train, val or test.")
     return split

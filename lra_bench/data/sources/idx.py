@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lra_bench.data.archives import Member
-from lra_bench.data.reading import Example, Reading
+from lra_bench.data.reading import Example, Origin, Reading
 from lra_bench.data.sources.named_files import read_each
 from lra_bench.errors import UserError
 
@@ -45,7 +45,7 @@ def _examples(files: dict[str, tuple[bytes, str]]) -> Iterator[Example]:
         if len(images) != len(labels):
             raise UserError(f"{origin} has {len(images):,} images, but there are {len(labels):,} labels.")
         for number, (image, label) in enumerate(zip(images, labels.tolist(), strict=True), 1):
-            yield Example((image,), label, split, f"{origin}, image {number}")
+            yield Example((image,), label, split, Origin(origin, number, "image {}"))
 
 
 def _array(content: bytes, origin: str, dimensions: tuple[int, ...]) -> np.ndarray:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from lra_bench.data.archives import decode, walk
-from lra_bench.data.reading import Example, Reading
+from lra_bench.data.reading import Example, Origin, Reading
 from lra_bench.data.sources.named_files import ambiguous, require_all
 
 _REVIEW = re.compile(r"(?:^|/)((?:train|test)/(?:neg|pos))/(\d+)_\d+\.txt$", re.IGNORECASE)
@@ -26,4 +26,4 @@ def read(reading: Reading) -> Iterator[Example]:
     for folder in _FOLDERS:
         split, label = folder.split("/")
         for _, (content, origin) in sorted(folders[folder].items()):
-            yield Example((decode(content, origin),), label, split, origin)
+            yield Example((decode(content, origin),), label, split, Origin(origin))

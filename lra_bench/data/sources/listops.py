@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lra_bench.config.task_sources import SPLITS
 from lra_bench.data.archives import Member, decode, walk
-from lra_bench.data.reading import Example, Reading, numbered
+from lra_bench.data.reading import Example, Origin, Reading, numbered
 from lra_bench.data.sources.named_files import innermost, require_all
 from lra_bench.data.spool import Spool
 from lra_bench.errors import UserError
@@ -21,7 +21,7 @@ class _Row(NamedTuple):
     place: int  # In the spool.
     length: int
     label: str
-    origin: str
+    origin: Origin
 
 
 def read(reading: Reading) -> Iterator[Example]:
@@ -45,8 +45,7 @@ def read(reading: Reading) -> Iterator[Example]:
 def _rows(member: Member, spool: Spool) -> Iterator[_Row]:
     count = 0
     for origin, line in member.lines():
-        # Round brackets only repeat the nesting that "[MAX" and "]" already give.
-        fields = decode(line.translate(None, b"()"), origin).strip().split("\t")
+        fields = without_round_brackets(decode(line, origin)).strip().split("\t")
         if fields == [""] or [field.lower() for field in fields] == ["source", "target"]:
             continue
         tokens = fields[0].split()
@@ -56,6 +55,11 @@ def _rows(member: Member, spool: Spool) -> Iterator[_Row]:
         yield _Row(spool.append(" ".join(tokens).encode()), len(tokens), fields[1], origin)
     if not count:
         raise UserError(f"{member.origin} has no rows.")
+
+
+def without_round_brackets(text: str) -> str:
+    """They only repeat the nesting that "[MAX" and "]" already give."""
+    return text.replace("(", "").replace(")", "")
 
 
 def _is_closed(tokens: list[str]) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lra_bench.config.task_sources import PathfinderFiles
 from lra_bench.data.archives import decode, walk
-from lra_bench.data.reading import Example, Reading, numbered
+from lra_bench.data.reading import Example, Origin, Reading, numbered
 from lra_bench.data.sources.images import open_image
 from lra_bench.data.sources.named_files import innermost, require_all
 from lra_bench.data.spool import Spool
@@ -35,7 +35,7 @@ def read(reading: Reading) -> Iterator[Example]:
         root, copy = _gather(reading, source, spool)
         dashes, count = set(), 0
         for _, (content, metadata_origin) in sorted(copy.metadata.items()):
-            for origin, row in _rows(content, metadata_origin):
+            for row in _rows(content, metadata_origin):
                 dashes.add(row[_PATH_DASHES] if len(row) > _PATH_DASHES else "unknown")
                 count += 1
                 name = f"{row[_FOLDER]}/{row[_NAME]}"
@@ -47,7 +47,7 @@ def read(reading: Reading) -> Iterator[Example]:
                         f"{root}/{name} has {image.height} × {image.width} pixels, and the task takes "
                         f"{source.resolution} × {source.resolution}."
                     )
-                yield Example(() if image is None else (image,), row[_LABEL], "train", origin)
+                yield Example(() if image is None else (image,), row[_LABEL], "train", Origin(f"{root}/{name}"))
     is_variant = dashes == {_OFFICIAL_DASHES.get(source.variant)}
     is_named = is_variant or root.endswith(f"/{source.variant}")
     reading.variant = source.variant if is_named else f"{' or '.join(sorted(dashes))} dashes a path"
@@ -81,7 +81,7 @@ def _is_wanted(name: str, source: PathfinderFiles) -> bool:
     )
 
 
-def _rows(content: bytes, origin: str) -> Iterator[tuple[str, list[str]]]:
+def _rows(content: bytes, origin: str) -> Iterator[list[str]]:
     """The released .npy files are plain text. Pathfinder's own generator writes real arrays."""
     if content.startswith(b"\x93NUMPY"):
         try:
@@ -94,4 +94,4 @@ def _rows(content: bytes, origin: str) -> Iterator[tuple[str, list[str]]]:
         if 0 < len(row) <= _LABEL:
             raise UserError(f"{origin}, line {number} is cut off: it has no label.")
         if row:
-            yield f"{origin}, line {number}", row
+            yield row

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from lra_bench.config.task_sources import Python, Torchvision
-from lra_bench.data.reading import Example, Reading
+from lra_bench.data.reading import Example, Origin, Reading
 from lra_bench.data.sources.given_splits import split_named
 from lra_bench.errors import UserError, suggest
 from lra_bench.imports import import_object, reporting_errors
@@ -18,7 +18,7 @@ def read_function(reading: Reading) -> Iterator[Example]:
     with reporting_errors(source.function):
         items = import_object(source.function)(*reading.paths, **source.args)
         for number, item in enumerate(items, 1):
-            origin = f"{source.function}, example {number}"
+            origin = Origin(source.function, number, "example {}")
             if not isinstance(item, tuple | list) or len(item) not in (2, 3):
                 raise UserError(f"{origin} must be (input, target) or (input, target, split).")
             inputs = item[0] if isinstance(item[0], tuple) else (item[0],)
@@ -34,7 +34,7 @@ def read_torchvision(reading: Reading) -> Iterator[Example]:
         for split, dataset in _datasets(source, reading):
             for index in range(len(dataset)):
                 image, target = dataset[index]
-                yield Example((image,), target, split, f"{source.name} ({split}), example {index + 1}")
+                yield Example((image,), target, split, Origin(f"{source.name} ({split})", index + 1, "example {}"))
 
 
 def _datasets(source: Torchvision, reading: Reading) -> Iterator[tuple[str, Any]]:

@@ -10,9 +10,9 @@ from typing import Any, cast
 
 from lra_bench.config.task import Task
 from lra_bench.config.task_schema import as_list
-from lra_bench.config.task_sources import TEXT_INPUTS, Table
+from lra_bench.config.task_sources import TEXT_INPUTS, TableSource
 from lra_bench.data.archives import plain_name, walk
-from lra_bench.data.reading import Example, Reading
+from lra_bench.data.reading import Example, Origin, Reading, at
 from lra_bench.data.sources import table_files
 from lra_bench.data.sources.given_splits import paths_by_split, split_in, split_named
 from lra_bench.data.sources.table_columns import Columns
@@ -20,24 +20,42 @@ from lra_bench.errors import UserError
 
 
 def read(reading: Reading) -> Iterator[Example]:
-    source = cast(Table, reading.task.source)
-    named = [*as_list(source.input), *as_list(source.target), *([source.split] if source.split else [])]
-    columns = Columns(list(map(str, named)))
+    source = cast(TableSource, reading.task.source)
+    columns = Columns([*map(str, as_list(source.input)), *label_columns(source)])
+    reading.columns = columns.expanded
     for given, paths in paths_by_split(reading):
         with tempfile.TemporaryDirectory(dir=reading.scratch) as scratch:
             files = _copies(paths, Path(scratch), source.encoding)
             for file in files:
                 split = given or (len(files) > 1 and split_in(file.name)) or "train"
-                origin = None
-                for origin, cells in table_files.rows(file, source, columns):
-                    try:
-                        inputs, target = _values(cells, columns, reading.task)
-                    except UserError as error:
-                        raise UserError(f"{origin}: {error}") from error
+                for origin, cells, inputs in rows_with_inputs(file, source, columns, reading.task.input.kind):
+                    with at(origin):
+                        target = _target(cells, columns, reading.task)
                     own = source.split and split_named(cells[source.split], origin)
                     yield Example(inputs, target, own or split, origin)
-                if origin is None:
-                    raise UserError(f"{file.origin} has no rows of data.")
+
+
+def label_columns(source: TableSource) -> list[str]:
+    """The columns that only training needs."""
+    return [str(name) for name in (*as_list(source.target), source.split) if name is not None]
+
+
+def rows_with_inputs(
+    file: table_files.TableFile, source: TableSource, columns: Columns, input_kind: str
+) -> Iterator[tuple[Origin, dict[str, Any], tuple[Any, ...]]]:
+    """Each row's place, its cells, and the one or two inputs that they make."""
+    origin = None
+    for origin, cells in table_files.rows(file, source, columns):
+        with at(origin):
+            spans = (columns.expanded[str(name)] for name in as_list(source.input))
+            inputs = tuple(_input(cells, names, input_kind, source.decimal) for names in spans)
+        yield origin, cells, inputs
+    if origin is None:
+        raise UserError(f"{file.origin} has no rows of data.")
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _copies(paths: list[Path], scratch: Path, encoding: str) -> list[table_files.TableFile]:
@@ -49,25 +67,23 @@ def _copies(paths: list[Path], scratch: Path, encoding: str) -> list[table_files
     return sorted(files, key=lambda file: (file.name, file.origin))
 
 
-def _values(cells: dict[str, Any], columns: Columns, task: Task) -> tuple[tuple[Any, ...], Any]:
-    source = cast(Table, task.source)
-    inputs = tuple(_input(cells, columns.expanded[str(name)], task) for name in as_list(source.input))
+def _target(cells: dict[str, Any], columns: Columns, task: Task) -> list[Any]:
+    source = cast(TableSource, task.source)
     names = [column for name in as_list(source.target) for column in columns.expanded[str(name)]]
     if task.objective == "regression":
-        return inputs, [_number(cells[name], name, source.decimal) for name in names]
-    return inputs, [cells[name] for name in names]
+        return [_number(cells[name], name, source.decimal) for name in names]
+    return [cells[name] for name in names]
 
 
-def _input(cells: dict[str, Any], names: list[str], task: Task) -> Any:
-    decimal = cast(Table, task.source).decimal
+def _input(cells: dict[str, Any], names: list[str], kind: str, decimal: str) -> Any:
     values = [_present(cells[name], name) for name in names]
-    if task.input.kind not in TEXT_INPUTS:
+    if kind not in TEXT_INPUTS:
         if len(names) == 1:
             return _sequence(values[0], names[0], decimal)
         return [_number(value, name, decimal) for name, value in zip(names, values, strict=True)]
     if len(values) == 1 and isinstance(values[0], list | dict | bytes):
         return values[0]
-    return unicodedata.normalize("NFC", " ".join(str(value).strip() for value in values))
+    return " ".join(tidy(str(value)) for value in values)
 
 
 def _present(cell: Any, name: str) -> Any:

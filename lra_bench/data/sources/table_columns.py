@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
+from lra_bench.data.reading import Origin
 from lra_bench.errors import UserError, suggest
+
+Row = tuple[Origin, dict[str, Any]]  # Where it stands, and its cells under the names in `Columns`.
 
 
 def _plain(name: object) -> str:
@@ -11,11 +15,26 @@ def _plain(name: object) -> str:
 
 
 class Columns:
-    """A name with * stands for all columns that fit, in the first file's order, bar those named outright."""
+    """A name with * stands for all columns that fit, in the first file's order, bar those named outright.
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
-        self.expanded: dict[str, list[str]] = {}
+    A file of new inputs may have the `ignored` columns or not. `expanded` fixes what each name stands for.
+    """
+
+    def __init__(
+        self, names: Sequence[str], ignored: Sequence[str] = (), expanded: dict[str, list[str]] | None = None
+    ) -> None:
+        self._names, self.ignored = names, ignored
+        self.expanded = dict(expanded or {})
+        self._is_fixed = bool(expanded)
+        self.surplus: dict[str, None] = {}  # Columns that fit a name with *, and are not among the fixed ones.
+
+    def are_all_in(self, header: Sequence[str]) -> bool:
+        present = set(map(_plain, header))
+        return all(_plain(column) in present for name in self._names for column in self.expanded.get(name, [name]))
+
+    def without_ignored(self, header: Sequence[str]) -> list[str]:
+        places = {place for name in self.ignored for place in self._matches(name, header)}
+        return [cell for place, cell in enumerate(header) if place not in places]
 
     def count_in(self, header: Sequence[str]) -> int:
         return sum(bool(self._matches(name, header)) for name in self._names)
@@ -30,14 +49,18 @@ class Columns:
         for place, cell in enumerate(header):
             index.setdefault(_plain(cell), []).append(place)
         wanted = [column for columns in self.expanded.values() for column in columns]
-        return {name: _place(name, index.get(_plain(name), []), header, origin) for name in wanted}
+        places = {name: _place(name, index.get(_plain(name), []), header, origin) for name in wanted}
+        if self._is_fixed:
+            fitting = {place for name in self._names if "*" in name for place in self._matches(name, header)}
+            self.surplus |= dict.fromkeys(header[place] for place in sorted(fitting - set(places.values())))
+        return places
 
     def _matches(self, name: str, header: Sequence[str]) -> list[int]:
         cells = list(map(_plain, header))
         exact = [place for place, cell in enumerate(cells) if cell == _plain(name)]
         if exact or "*" not in name:
             return exact
-        taken = {"", *map(_plain, self._names)}
+        taken = {"", *map(_plain, self._names), *map(_plain, self.ignored)}
         return [place for place, cell in enumerate(cells) if cell not in taken and fnmatchcase(cell, _plain(name))]
 
 

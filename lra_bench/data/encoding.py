@@ -1,0 +1,196 @@
+"""How a run's inputs and labels become numbers. A run keeps this in its folder, to need neither task nor data."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from lra_bench.config.task import Task
+from lra_bench.config.task_schema import INPUT_SCHEMAS, Input, Pixels, as_list
+from lra_bench.config.task_sources import KINDS, TEXT_INPUTS, ArraySource, Source, TableSource
+from lra_bench.data.cache import cached, imported_from, prepare
+from lra_bench.data.encoders import Encoder, encoder_for
+from lra_bench.data.encoders.real import PixelEncoder
+from lra_bench.data.integrity import Damaged, reading_stored
+from lra_bench.data.prepared import DataInfo, PreparedData, Storage, standardized
+from lra_bench.data.stamps import declared_paths
+from lra_bench.errors import UserError
+from lra_bench.files import write_json
+
+FORMAT_VERSION = 1
+_COLORS = {1: "gray", 3: "rgb"}  # By the number of channels.
+_LAYOUTS: dict[str, type[Source]] = {"table": TableSource, "arrays": ArraySource}
+
+
+class EncodedInput(NamedTuple):
+    sequences: list[np.ndarray]  # One or two, each (length,) ids or (length, channels) values as they were read.
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Encoding:
+    objective: str
+    source: Source  # Its kind and, for a table or arrays, how its files are laid out.
+    suffixes: list[str]  # Of the files that the task named.
+    input: Input
+    info: DataInfo
+    storage: Storage
+    vocabulary: list[str] | None
+    labels: list[str] | None  # The classes in the order of their ids, as the source spelt them.
+    image_shape: list[int] | None
+    columns: dict[str, list[str]] | None  # Of a table: those that each name in the task stood for.
+
+    @classmethod
+    def of(cls, task: Task, data: PreparedData) -> Self:
+        source = Source(task.source.kind)
+        if isinstance(task.source, TableSource | ArraySource):
+            source = dataclasses.replace(task.source, path=None, download=None)
+        return cls(
+            objective=task.objective,
+            source=source,
+            suffixes=sorted({path.suffix.lower() for path in declared_paths(task) if path.suffix}),
+            input=task.input,
+            info=data.info,
+            storage=data.storage,
+            vocabulary=data.vocabulary,
+            labels=data.labels,
+            image_shape=data.image_shape,
+            columns=data.columns,
+        )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with reading_stored(path, FORMAT_VERSION) as content:
+            sections = {
+                "source": _LAYOUTS.get(content["source"]["kind"], Source),
+                "input": INPUT_SCHEMAS[content["input"]["kind"]],
+                "info": DataInfo,
+                "storage": Storage,
+            }
+            values = {each.name: content[each.name] for each in dataclasses.fields(cls)}
+            return cls(**values | {name: schema(**values[name]) for name, schema in sections.items()})
+
+    def write(self, path: Path) -> None:
+        write_json(path, {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
+
+    @property
+    def output_names(self) -> list[str]:
+        """The labels, or the columns of a regression's targets, or else numbers from 1."""
+        if self.labels:
+            return self.labels
+        if isinstance(self.source, TableSource) and self.columns:
+            return [column for name in as_list(self.source.target) for column in self.columns[str(name)]]
+        return [str(number) for number in range(1, self.info.n_outputs + 1)]
+
+    def load_tokenizer(self) -> None:
+        """Import the task's own tokenizer, if it has one, while the caller has its folder on the path."""
+        if self.info.vocab_size:
+            _ = self._text_encoder
+
+    def encode(self, inputs: tuple[Any, ...]) -> EncodedInput:
+        """One text, image or array, or the two of a pair."""
+        if len(inputs) != (2 if self.info.paired else 1):
+            remedy = "pairs: give two inputs" if self.info.paired else "single inputs, and a tuple stands for a pair"
+            raise UserError(f"the run takes {remedy}.")
+        sequences, cuts = [], []
+        for value in inputs:
+            # An encoder of real values takes its shape from its first input, so each input gets a new one.
+            encoder = self._text_encoder if self.info.vocab_size else encoder_for(self._fixed_input)
+            if isinstance(encoder, PixelEncoder):
+                value = encoder.pixels(value)
+                self._require_image_shape(value.shape)
+            clipped, was_cut = encoder.clip(value)
+            if encoder.channels != self.info.channels:
+                raise UserError(f"the input has {encoder.channels} channel(s), and the run takes {self.info.channels}.")
+            sequences.append(encoder.encode(clipped))
+            cuts.append(was_cut)
+        return EncodedInput(sequences, any(cuts))
+
+    def batch(self, examples: Sequence[EncodedInput]) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs and lengths, as in a `Batch`."""
+        lengths = np.array([list(map(len, example.sequences)) for example in examples], np.int64)
+        is_present = np.arange(lengths.max()) < lengths[..., None]
+        steps = np.concatenate([sequence for example in examples for sequence in example.sequences])
+        if self.info.channels is None:
+            steps = steps.astype(np.int64).ravel()
+        else:
+            steps = standardized(steps, self.storage.mean, self.storage.std)
+        inputs = np.zeros((*is_present.shape, *steps.shape[1:]), steps.dtype)
+        inputs[is_present] = steps
+        return (inputs, lengths) if self.info.paired else (inputs[:, 0], lengths[:, 0])
+
+    def prepare(self, task: Task, download: bool = True) -> PreparedData:
+        """Another task's examples and splits, at that task's length, in this vocabulary, classes and scale."""
+        fixed = self._applied_to(task)
+        try:
+            own = cached(task)
+        except Damaged:
+            own = None
+        if own and self._is_that_of(task, own):
+            return own
+        sources = imported_from(task)
+        try:
+            data = prepare(fixed, sources, download)
+        except UserError as error:
+            remedy = f"\nIf its files have moved: lra-bench data prepare {task.reference} --from PATH" if own else ""
+            raise UserError(f"The task '{task.name}' cannot be read in the run's encoding. {error}{remedy}") from error
+        for what, theirs, ours in (
+            ("channel(s)", data.info.channels, self.info.channels),
+            ("output(s)", data.info.n_outputs, self.info.n_outputs),
+            ("sequence(s) in an example", 2 if data.info.paired else 1, 2 if self.info.paired else 1),
+        ):
+            if theirs != ours:
+                raise UserError(f"The task '{task.name}' has {theirs} {what}, and the run has {ours}.")
+        return data
+
+    @cached_property
+    def _text_encoder(self) -> Encoder:
+        encoder = encoder_for(self.input)
+        if self.vocabulary:
+            encoder.use_vocabulary(self.vocabulary)
+        return encoder
+
+    @cached_property
+    def _fixed_input(self) -> Input:
+        """With the colour that the images had, if the task left it open."""
+        if isinstance(self.input, Pixels) and self.input.color is None:
+            return dataclasses.replace(self.input, color=_COLORS.get(self.info.channels or 0))
+        return self.input
+
+    def _require_image_shape(self, shape: tuple[int, ...]) -> None:
+        """A flat row of pixels may stand for an image of any height."""
+        size, own = list(shape[:2]), (self.image_shape or [1, self.info.max_length])[:2]
+        if size != own and not (math.prod(size) == math.prod(own) and 1 in (size[0], own[0])):
+            expected = f"{own[1]:,}" if own[0] == 1 else f"{own[0]} × {own[1]}"
+            raise UserError(f"the image has {size[0]} × {size[1]} pixels, and the run takes {expected}. Resize it.")
+
+    def _applied_to(self, task: Task) -> Task:
+        if task.objective != self.objective:
+            raise UserError(
+                f"The task '{task.name}' is {task.objective}, and the run was trained for {self.objective}."
+            )
+        kinds = {task.input.kind, self.input.kind}
+        if self.input.kind not in KINDS[task.source.kind].inputs or not (len(kinds) == 1 or kinds <= {*TEXT_INPUTS}):
+            raise UserError(f"The task '{task.name}' has {task.input.kind}, and the run takes {self.input.kind}.")
+        return dataclasses.replace(
+            task, input=_at_length_of(self._fixed_input, task.input), classes=self.labels, vocabulary=self.vocabulary
+        )
+
+    def _is_that_of(self, task: Task, data: PreparedData) -> bool:
+        ours, theirs = self.info, data.info
+        return (
+            _at_length_of(self.input, task.input) == task.input
+            and (data.vocabulary, data.labels) == (self.vocabulary, self.labels)
+            and (theirs.channels, theirs.n_outputs, theirs.paired) == (ours.channels, ours.n_outputs, ours.paired)
+        )
+
+
+def _at_length_of(spec: Input, other: Any) -> Input:
+    if isinstance(spec, Pixels):
+        return dataclasses.replace(spec, resize=other.resize or spec.resize)
+    return dataclasses.replace(spec, max_length=other.max_length)  # type: ignore[call-arg]

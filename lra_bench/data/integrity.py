@@ -1,0 +1,146 @@
+"""The fingerprint of prepared data, and the check that its files still have it.
+
+Reading all of a large data set in every job would be too slow. So a full check leaves a seal: the files' sizes and
+times, and a hash of samples of them. While those still match, the full check is skipped.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from lra_bench.config.structured import digest
+from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, OFFSETS, ORIGINS, TARGETS, VALUES, PreparedData, Storage
+from lra_bench.errors import UserError
+from lra_bench.files import write_json
+
+SEAL = "verified.json"
+_SAMPLES, _SAMPLE_BYTES = 32, 1 << 17  # So a file of up to 4 MiB is read whole.
+
+
+class Damaged(UserError):
+    """`fingerprint` is the one that the data should have, if that is still known."""
+
+    def __init__(self, path: Path, fingerprint: str | None = None) -> None:
+        super().__init__(f"{path} is damaged.")
+        self.path, self.fingerprint = path, fingerprint
+
+
+def short_hash(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:16]
+
+
+def sequence_hash(sequence: np.ndarray, are_ids: bool) -> bytes:
+    """Ids are hashed at one width, whatever width they are stored at."""
+    return short_hash((sequence.astype("<u4") if are_ids else sequence).tobytes())
+
+
+def fingerprint(inputs_hash: str, targets: np.ndarray, sizes: dict[str, int], n_outputs: int, storage: Storage) -> str:
+    """Results are pooled by this, so its definition must never change."""
+    return digest(
+        {
+            "inputs": inputs_hash,
+            "targets": hashlib.sha256(targets.tobytes()).hexdigest(),
+            "sizes": sizes,
+            "outputs": n_outputs,
+            "mean": storage.mean,
+            "std": storage.std,
+        }
+    )
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def folder_name(folder: Path) -> str:
+    """An import is named for its manifest, so the name shows any damage to that."""
+    return digest((folder / MANIFEST).read_text())[:12]
+
+
+@contextmanager
+def reading_stored(path: Path, newest_version: int) -> Iterator[dict[str, Any]]:
+    """The content of a versioned file. A later release's is refused, and any other fault counts as damage."""
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format_version"] <= newest_version:
+            yield content
+            return
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise Damaged(path) from error
+    raise UserError(
+        f"{path} has format version {content['format_version']}, and this release reads up to {newest_version}. "
+        "Upgrade lra-bench."
+    )
+
+
+def open_verified(folder: Path) -> PreparedData:
+    """Raises `Damaged` unless the files are those that the import wrote."""
+    with reading_stored(folder / MANIFEST, FORMAT_VERSION):
+        data = PreparedData(folder)
+    if folder_name(folder) != folder.name:
+        raise Damaged(folder / MANIFEST)
+    for name, size in data.file_sizes.items():
+        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+            raise Damaged(folder / name, data.info.fingerprint)
+    if not _is_sealed(folder):
+        before = _seal_for(folder)
+        if not _is_intact(data):
+            raise Damaged(folder, data.info.fingerprint)
+        _write_seal(folder, before)
+    return data
+
+
+def seal(folder: Path) -> None:
+    """For files that have just been written."""
+    _write_seal(folder, _seal_for(folder))
+
+
+def _write_seal(folder: Path, content: dict[str, Any]) -> None:
+    with suppress(OSError):  # The cache may be read-only.
+        write_json(folder / SEAL, content)
+
+
+def _is_sealed(folder: Path) -> bool:
+    try:
+        return json.loads((folder / SEAL).read_bytes()) == _seal_for(folder)
+    except (OSError, ValueError):
+        return False
+
+
+def _seal_for(folder: Path) -> dict[str, Any]:
+    paths = [folder / name for name in (VALUES, OFFSETS, TARGETS, ORIGINS)]
+    return {"format_version": FORMAT_VERSION, "files": {path.name: _signs(path) for path in paths if path.exists()}}
+
+
+def _signs(path: Path) -> list[Any]:
+    status, samples = path.stat(), hashlib.sha256()
+    with path.open("rb") as file:
+        for start in np.unique(np.linspace(0, max(0, status.st_size - _SAMPLE_BYTES), _SAMPLES, dtype=np.int64)):
+            file.seek(start)
+            samples.update(file.read(_SAMPLE_BYTES))
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, samples.hexdigest()]
+
+
+def _is_intact(data: PreparedData) -> bool:
+    folder, info, inputs = data.folder, data.info, hashlib.sha256()
+    try:
+        if data.origins_digest and file_digest(folder / ORIGINS) != data.origins_digest:
+            return False
+        offsets, targets = np.load(folder / OFFSETS), np.load(folder / TARGETS)
+        with (folder / VALUES).open("rb") as file:
+            step_bytes = np.dtype(data.storage.dtype).itemsize * (info.channels or 1)
+            if offsets[0] != 0 or offsets[-1] * step_bytes != data.file_sizes[VALUES] or (np.diff(offsets) < 1).any():
+                return False
+            for start, stop in pairwise(offsets.tolist()):
+                sequence = np.frombuffer(file.read((stop - start) * step_bytes), data.storage.dtype)
+                inputs.update(sequence_hash(sequence, are_ids=bool(info.vocab_size)))
+    except (FileNotFoundError, ValueError, EOFError, SyntaxError, TokenError):  # NumPy's header is Python text.
+        return False
+    return fingerprint(inputs.hexdigest(), targets, data.sizes, info.n_outputs, data.storage) == info.fingerprint

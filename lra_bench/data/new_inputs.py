@@ -1,0 +1,158 @@
+"""Inputs without labels, from files or from Python, read as a run's own source was."""
+
+import dataclasses
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lra_bench.config.task_schema import as_list
+from lra_bench.config.task_sources import TEXT_INPUTS, ArraySource, TableSource
+from lra_bench.data.archives import Member, decode, plain_name, walk
+from lra_bench.data.encoding import Encoding
+from lra_bench.data.reading import Origin
+from lra_bench.data.sources import arrays, folder, images, listops, table, table_files
+from lra_bench.data.sources.table_columns import Columns
+from lra_bench.data.stamps import files_under
+from lra_bench.errors import UserError
+
+NewInput = tuple[Origin, tuple[Any, ...]]  # One text, image or array, or the two of a pair.
+
+_TEXT_SUFFIXES = (".txt", ".text", ".md")
+_CLEANING: dict[str, Callable[[str], str]] = {"table": table.tidy, "listops": listops.without_round_brackets}
+_USUAL_COLUMNS = {"listops": ["source"]}  # For a run that read no table. Other texts are under "text".
+_MOST_LISTED = 5
+
+
+def from_values(values: Iterable[Any], encoding: Encoding) -> Iterator[NewInput]:
+    """Texts, arrays, Pillow images and `Path`s of text or image files. A tuple of two is a pair."""
+    if isinstance(values, str | bytes | Path):
+        raise UserError(f"Give a list of inputs, even for one: [{values!r:.40}].")
+    for index, value in enumerate(values):
+        parts = value if isinstance(value, tuple) else (value,)
+        parts = tuple(_file_content(part, encoding) if isinstance(part, Path) else part for part in parts)
+        yield Origin("The inputs", index, "item {} (counting from 0)"), _cleaned(parts, encoding)
+
+
+def _file_content(path: Path, encoding: Encoding) -> Any:
+    if content := folder.file_content(path.read_bytes(), encoding.input.kind, str(path)):
+        return content
+    raise UserError(f"{path} is empty or unreadable.")
+
+
+def _cleaned(inputs: tuple[Any, ...], encoding: Encoding) -> tuple[Any, ...]:
+    clean = _CLEANING.get(encoding.source.kind, str)
+    return tuple(clean(value) if isinstance(value, str) else value for value in inputs)
+
+
+@dataclass
+class InputFiles:
+    """Reads tables, arrays, images and text files, loose, in folders or in archives."""
+
+    encoding: Encoding
+    names: Sequence[str] = ()  # Of the column or array, or of the two for a pair, in place of the run's own.
+    by_line: bool = False  # Whether each line of a text file is an example.
+
+    def read(self, paths: Sequence[Path]) -> Iterator[NewInput]:
+        for path in paths:
+            if not path.exists():
+                raise UserError(f"{path} does not exist.")
+        for path in paths:
+            for origin, inputs in self._read_path(path):
+                yield origin, _cleaned(inputs, self.encoding)
+
+    def _read_path(self, path: Path) -> Iterator[NewInput]:
+        """A folder gives the first form of file that it has, so a table of labels beside images is left alone."""
+        forms = {"table": self._tables, "arrays": self._arrays, "folder": self._single_files}
+        own = self.encoding.source.kind if self.encoding.source.kind in forms else "folder"
+        for read in [forms.pop(own), *forms.values()]:
+            found = read(path)
+            if first := next(found, None):
+                yield first
+                yield from found
+                return
+        single = "images, " if self._kind == "pixels" else "text files, " if self._kind in TEXT_INPUTS else ""
+        raise UserError(f"Found no input in {path}. Give {single}.npy or .npz arrays, or CSV, TSV, JSON or Parquet.")
+
+    @property
+    def _kind(self) -> str:
+        return self.encoding.input.kind
+
+    def _arrays(self, path: Path) -> Iterator[NewInput]:
+        if any(file.suffix.lower() in arrays.SUFFIXES for file in files_under(path)):
+            own = self.encoding.source
+            source = own if isinstance(own, ArraySource) else ArraySource("arrays")
+            if self.names:
+                source = dataclasses.replace(source, input=list(self.names))
+            yield from ((example.origin, example.inputs) for example in arrays.read_inputs(source, path))
+
+    def _tables(self, path: Path) -> Iterator[NewInput]:
+        own = self.encoding.source
+        source, suffixes = TableSource("table", input=self._usual_columns()), table_files.SUFFIXES
+        if isinstance(own, TableSource):
+            source = own
+            suffixes += tuple(suffix for suffix in self.encoding.suffixes if suffix in (".txt", ".dat", ".data"))
+        if self.names:
+            source = dataclasses.replace(source, input=list(self.names))
+        names = list(map(str, as_list(source.input)))
+        known = {name: columns for name, columns in (self.encoding.columns or {}).items() if name in names}
+        for member in walk([path], lambda name: name.lower().endswith(suffixes) and not self._is_lines(name)):
+            columns = Columns(names, table.label_columns(source), known if known.keys() == set(names) else None)
+            with tempfile.TemporaryDirectory() as scratch:
+                file = table_files.copy(member, Path(scratch) / "table", source.encoding)
+                for origin, _, inputs in table.rows_with_inputs(file, source, columns, self._kind):
+                    yield origin, inputs
+            _warn_of_skipped(list(columns.surplus), f"column(s) of {file.origin} that the run was not trained on")
+
+    def _is_lines(self, name: str) -> bool:
+        return self.by_line and name.lower().endswith(_TEXT_SUFFIXES)
+
+    def _usual_columns(self) -> list[str]:
+        return _USUAL_COLUMNS.get(self.encoding.source.kind, ["text" if self._kind in TEXT_INPUTS else "x"])
+
+    def _single_files(self, path: Path) -> Iterator[NewInput]:
+        if self._kind == "series":
+            return
+        others, unreadable, count = set(), [], 0
+
+        def is_wanted(name: str) -> bool:
+            if not (is_example := self._is_single_file(name)):
+                others.add(name)
+            return is_example
+
+        for member in walk([path], is_wanted):
+            if self.by_line and self._kind in TEXT_INPUTS:
+                yield from _lines(member)
+            elif content := folder.file_content(member.read(), self._kind, member.origin):
+                yield Origin(member.origin), (content,)
+            else:
+                unreadable.append(member.origin)
+            count += 1
+        if unreadable and len(unreadable) == count:
+            raise UserError(f"{unreadable[0]} is empty or unreadable.")
+        _warn_of_skipped(unreadable, "file(s) that are empty or unreadable")
+        if count:
+            _warn_of_skipped(sorted(others - {plain_name(path.as_posix())}), "file(s) of another type")
+
+    def _is_single_file(self, name: str) -> bool:
+        suffix = Path(name).suffix.lower()
+        if self._kind == "pixels":
+            return suffix in images.SUFFIXES
+        if self.encoding.source.kind == "folder":  # Its texts may have had any suffix.
+            other_forms = (*images.SUFFIXES, *table_files.SUFFIXES, *arrays.SUFFIXES, *folder.NOT_EXAMPLES)
+            return not name.lower().endswith(other_forms)
+        return suffix in ("", *_TEXT_SUFFIXES)
+
+
+def _lines(member: Member) -> Iterator[NewInput]:
+    for origin, line in member.lines():
+        if (text := decode(line, origin).rstrip("\r\n")).strip():
+            yield origin, (text,)
+
+
+def _warn_of_skipped(names: list[str], what: str) -> None:
+    if names:
+        listed = ", ".join(names[:_MOST_LISTED]) + (" and more" if len(names) > _MOST_LISTED else "")
+        print(f"Warning: skipped {len(names):,} {what}: {listed}", file=sys.stderr)
