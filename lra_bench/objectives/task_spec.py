@@ -25,7 +25,7 @@ class TaskSpec:
     @classmethod
     def of(cls, task: Task, data: PreparedData) -> "TaskSpec":
         info = data.info
-        counts = np.bincount(data.split("train")._targets, minlength=info.n_outputs).tolist() if data.classes else None
+        counts = np.bincount(data.split("train").targets, minlength=info.n_outputs).tolist() if data.classes else None
         return cls(
             objective=task.objective,
             max_length=info.max_length,

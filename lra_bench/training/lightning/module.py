@@ -54,7 +54,7 @@ class SequenceModule(pl.LightningModule):
 
     def baseline(self, train_set: SplitDataset, scored_set: SplitDataset) -> dict[str, float]:
         """The scores of the best answer that ignores the input: the commonest class, or the mean."""
-        targets = (torch.from_numpy(dataset.split._targets) for dataset in (train_set, scored_set))
+        targets = (torch.from_numpy(dataset.split.targets) for dataset in (train_set, scored_set))
         return baseline_scores(self.objective, *targets)
 
     def setup(self, stage: str) -> None:
