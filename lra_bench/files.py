@@ -1,4 +1,4 @@
-"""Writes that leave either the old file or the new one, never a part of it."""
+"""Paths, versioned JSON, and writes that leave either the old file or the new one, never a part of it."""
 
 import json
 import os
@@ -9,6 +9,17 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from lra_bench.errors import UserError
+
+
+class Damaged(UserError):
+    """A stored file does not hold what was written to it."""
+
+
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError as error:
+        raise UserError(f"The path {path} starts with the home folder of an unknown user. Write it in full.") from error
 
 
 @contextmanager
@@ -38,10 +49,12 @@ def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
     """Read a stored JSON object, refusing one that is damaged or was written by a later release."""
     try:
         content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except OSError as error:
         raise UserError(f"{path} cannot be read: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"{path} cannot be read: {error}") from error
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
-        raise UserError(f"{path} is damaged: it has no format_version.")
+        raise Damaged(f"{path} is damaged: it has no format_version.")
     if content["format_version"] > newest_version:
         raise UserError(
             f"{path} has format version {content['format_version']}, and this release reads up to "

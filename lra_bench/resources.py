@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from lra_bench.errors import UserError, suggest
+from lra_bench.files import expand_home
 
 Kind = Literal["task", "model", "recipe", "sweep", "profile"]
 
@@ -42,7 +43,7 @@ def is_path(reference: str) -> bool:
 def find(kind: Kind, reference: str, relative_to: Path = Path()) -> Path:
     """The absolute path of a name, or of a path that may be relative to the folder `relative_to`."""
     if is_path(reference):
-        path = (relative_to / Path(reference).expanduser()).resolve()
+        path = (relative_to / expand_home(reference)).resolve()
         if not path.is_file():
             raise UserError(f"The {kind} file {path} does not exist.")
         return path

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -46,6 +46,8 @@ def report(
     """Summarize runs: a row for each model, a column for each task."""
     from lra_bench.results.loading import load
     from lra_bench.results.report import build_report
+    from lra_bench.results.terminal import Warnings
+    from lra_bench.sweeps.status import planned_runs
 
     suffix = output.suffix.lower() if output else ""
     if suffix and not file_format and suffix not in _FORMATS:
@@ -56,8 +58,8 @@ def report(
         raise UserError(f"--output takes a file, and {output} is a folder.")
     if by:
         folders, by = _with_trailing_keys(folders, by)
-    warnings = _Warnings()
-    built = build_report(load(folders, warnings.add, _plans), by or (), baseline, published, warnings)
+    warnings = Warnings()
+    built = build_report(load(folders, warnings.add, planned_runs), by or (), baseline, published, warnings)
     if output:
         text = _render(built, file_format, warnings.add)
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -72,23 +74,6 @@ def report(
         save_figures(built.summary, figures, warnings.add)
 
 
-def print_table(folders: Sequence[Path], by: Sequence[str] = (), only: Collection[str] | None = None) -> None:
-    """Print the terminal table, of the runs named in `only` if it is given."""
-    from lra_bench.results.loading import load
-    from lra_bench.results.report import build_report
-
-    _print(build_report(load(folders, _Warnings().add, _plans, only), by))
-
-
-class _Warnings(list[str]):
-    def add(self, message: str) -> None:
-        from lra_bench.results.words import plain
-
-        if message not in self:
-            self.append(message)
-            print(f"Warning: {plain(message)}", file=sys.stderr)
-
-
 def _with_trailing_keys(arguments: list[Path], by: list[str]) -> tuple[list[Path], list[str]]:
     """In `--by model train.lr`, the second key arrives among the folders."""
     from lra_bench.config.settings import KEYS
@@ -98,17 +83,6 @@ def _with_trailing_keys(arguments: list[Path], by: list[str]) -> tuple[list[Path
 
     folders = [path for path in arguments if not is_key(path)] or arguments[:1]
     return folders, by + [str(path) for path in arguments if path not in folders]
-
-
-def _plans(folder: Path) -> list[tuple[str, str, dict[str, Any]]]:
-    from lra_bench.results.record import RunFolder
-    from lra_bench.sweeps.manifest import launches
-
-    if not launches(folder) and not any(RunFolder(path).log_file.exists() for path in folder.iterdir()):
-        return []
-    from lra_bench.sweeps.status import run_states
-
-    return [(state.name, state.state, state.config) for state in run_states(folder)]
 
 
 def _print(report: "Report", **console_options: Any) -> None:

@@ -33,6 +33,14 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return node
 
+    def construct_scalar(self, node: Any) -> Any:
+        """Join the two halves in which JSON escapes an emoji. Half of one could be neither printed nor stored."""
+        try:
+            return str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError as error:
+            problem = "a \\u escape gives only half of a character"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from error
+
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         try:
             return super().construct_object(node, deep)
@@ -51,9 +59,14 @@ for _tag, _pattern in {
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML file."""
-    if path.stat().st_size > MAX_BYTES:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from error
+    if len(text) > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 1024} KiB for a YAML file.")
-    content = parse_yaml(path.read_bytes(), str(path))
+    content = parse_yaml(text, str(path))
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold 'key: value' lines.")
     return content
@@ -68,6 +81,10 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         raise UserError(f"{origin}{line} is not valid YAML: {error.problem}.") from error
     except yaml.YAMLError as error:
         raise UserError(f"{origin} is not UTF-8 text: {error}") from error
+    except UserError:
+        raise
+    except (ValueError, OverflowError) as error:  # How PyYAML's scanner fails on "\U99999999".
+        raise UserError(f"{origin} is not valid YAML: an escape names no character.") from error
 
 
 def _check_limits(text: str | bytes, origin: str) -> None:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lra_bench.results.loading import Warn
-from lra_bench.results.record import RunFolder
 from lra_bench.results.runs import Run
+from lra_bench.runs import RunFolder
 
 _MOST_POINTS = 300
 

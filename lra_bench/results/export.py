@@ -53,7 +53,7 @@ def run_fields(run: Run) -> Fields:
         "name": run.name,
         "folder": run.folder and str(run.folder),
         "seed": run.seed,
-        "state": run.state,
+        "state": run.state.value,
         "val": run.val,
         "test": run.test,
         **run.metrics,

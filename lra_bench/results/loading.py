@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from lra_bench.errors import UserError
-from lra_bench.results.record import RunFolder
-from lra_bench.results.runs import STATES, Column, Run, planned_run, recorded_run
+from lra_bench.results.runs import Column, Run, planned_run, recorded_run
+from lra_bench.runs import RunFolder, State
+from lra_bench.runs.folder import RECORD_REMEDY
 
 Warn = Callable[[str], None]
 # The name, state and config of each run that is planned in a folder.
-Plans = Callable[[Path], Iterable[tuple[str, str, dict[str, Any]]]]
+Plans = Callable[[Path], Iterable[tuple[str, State, dict[str, Any]]]]
 
 
 def load(
@@ -33,7 +34,7 @@ def load(
     runs = recorded + _without_record([run for run in planned if only is None or run.name in only], recorded)
     for run in runs:
         if run.folder is None and run.name in damaged:
-            run.state = "damaged"
+            run.state = State.DAMAGED
     if not runs:
         where = ", ".join(map(str, folders))
         raise UserError(f"There is no readable run under {where}. Give the --out folder of a run or a sweep.")
@@ -65,7 +66,7 @@ def _read(folder: Path) -> Run:
     try:
         return recorded_run(record, folder)
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{run_folder.record_file} is damaged: {error}.") from error
+        raise UserError(f"{run_folder.record_file} is damaged: {error}. {RECORD_REMEDY}") from error
 
 
 def _planned(folder: Path, plans: Plans, warn: Warn) -> Iterator[Run]:
@@ -86,8 +87,9 @@ def _without_record(planned: list[Run], recorded: list[Run]) -> list[Run]:
     """The planned runs with no record. An unfinished record takes its plan's state, which is newer."""
     states = {run.name: run.state for run in planned}
     for run in recorded:
-        if run.state in ("failed", "interrupted") and states.get(run.name) in ("running", "queued", "lost"):
-            run.state = states[run.name]
+        planned_state = states.get(run.name, run.state)
+        if not run.state.is_finished and (planned_state.is_live or planned_state == State.LOST):
+            run.state = planned_state
     names = {run.name for run in recorded}
     return [run for run in planned if run.name not in names]
 
@@ -114,8 +116,9 @@ def _complete_columns(runs: list[Run]) -> None:
 
 def _distinct(runs: list[Run], warn: Warn) -> list[Run]:
     kept: dict[object, Run] = {}
-    for run in sorted(runs, key=lambda run: STATES.index(run.state)):
+    best_first = list(State)
+    for run in sorted(runs, key=lambda run: best_first.index(run.state)):
         first = kept.setdefault((run.column, run.settings, run.seed), run)
-        if run.state in ("completed", "diverged") and run.test != first.test:
+        if run.state.is_finished and run.test != first.test:
             warn(f"{run.folder} repeats {first.folder} with another result. Only the latter is counted.")
     return sorted(kept.values(), key=lambda run: run.seed)

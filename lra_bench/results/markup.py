@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from lra_bench.results import remarks, words
 from lra_bench.results.report import Report
-from lra_bench.results.tables import Table, tables
+from lra_bench.results.tables import ReportTable, tables
 
 # An underscore inside a word and a mark that cannot start a link are left readable.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -28,7 +28,7 @@ def markdown(report: Report) -> str:
     return "\n\n".join([*blocks, *map(_markdown_text, closing)]) + "\n"
 
 
-def _markdown_table(table: Table) -> Iterator[str]:
+def _markdown_table(table: ReportTable) -> Iterator[str]:
     def line(texts: Iterable[str]) -> str:
         return f"| {' | '.join(_markdown_text(text, starts_line=False) for text in texts)} |"
 
@@ -56,7 +56,7 @@ def latex(report: Report) -> str:
     return "\n\n".join(blocks + ["\n".join(_latex_table(table)) for table in tables(report)]) + "\n"
 
 
-def _latex_table(table: Table) -> Iterator[str]:
+def _latex_table(table: ReportTable) -> Iterator[str]:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 

@@ -8,7 +8,7 @@ import jinja2
 from lra_bench.results import figures, remarks, words
 from lra_bench.results.loading import Warn
 from lra_bench.results.report import Report
-from lra_bench.results.tables import Table, tables
+from lra_bench.results.tables import ReportTable, tables
 
 _DESCRIPTIONS = {
     "seeds": "The test score of each seed",
@@ -18,7 +18,7 @@ _DESCRIPTIONS = {
 
 
 def page(report: Report, warn: Warn) -> str:
-    def pictures(table: Table) -> dict[str, str]:
+    def pictures(table: ReportTable) -> dict[str, str]:
         drawn = figures.draw(report.summary, table.column, warn) if table.column else {}
         return {
             _DESCRIPTIONS[kind]: base64.b64encode(figures.encode(figure, "svg")).decode()

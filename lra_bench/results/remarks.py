@@ -7,6 +7,7 @@ from lra_bench.results import words
 from lra_bench.results.comparison import AcrossTasks, Comparison
 from lra_bench.results.runs import Run
 from lra_bench.results.summary import Cell, Group, Summary
+from lra_bench.runs import State
 
 _PARAMETER_TOLERANCE = 1.1  # LRA's rule for a fair comparison.
 _LISTED = 4
@@ -14,7 +15,7 @@ _LISTED = 4
 
 def on_all_runs(runs: Sequence[Run]) -> str:
     stuck = sum(run.at_chance for run in runs)
-    completed = f"{sum(run.state == 'completed' for run in runs):,} completed"
+    completed = f"{sum(run.state == State.COMPLETED for run in runs):,} completed"
     counts = [completed + (f" ({stuck:,} at chance)" if stuck else ""), *words.setbacks(runs)]
     return f"{words.counted(len(runs), 'run')}: {', '.join(counts)}."
 

@@ -14,13 +14,11 @@ from lra_bench.config.checks import STATE_SPACE_KEYS
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import flatten
 from lra_bench.imports import is_import_path
-from lra_bench.results.record import RunRecord
+from lra_bench.runs import RunRecord, State
 
 Value = str | int | float | bool | None
 
 COSTS = ("parameters", "steps", "examples_per_second", "peak_memory_bytes", "train_seconds")
-# Best first: of two copies of one run, the earlier state counts.
-STATES = ("completed", "diverged", "running", "queued", "failed", "interrupted", "damaged", "lost", "missing")
 
 _DEFAULTS = flatten(dataclasses.asdict(RunConfig()))
 _LARGEST = 1e100  # Beyond this a score is as good as infinite, and its square would be.
@@ -62,7 +60,7 @@ class Column:
 @dataclass
 class Run:
     name: str
-    state: str
+    state: State
     config: dict[str, Value]  # Dotted keys, without `task`.
     column: Column
     folder: Path | None = None
@@ -83,7 +81,7 @@ class Run:
         self.settings = frozenset(item for item in self.config.items() if item[0] not in _NOT_SETTINGS)
 
 
-def planned_run(name: str, state: str, config: Mapping[str, Any]) -> Run:
+def planned_run(name: str, state: State, config: Mapping[str, Any]) -> Run:
     flat = _flat_config(config)
     return Run(name, state, flat, Column(_task_name(config), str(flat["train.select_on"])))
 
@@ -104,14 +102,14 @@ def recorded_run(record: RunRecord, folder: Path) -> Run:
         notes=tuple(map(str, record.notes)),
         error=record.error and str(record.error),
     )
-    if record.status == "completed":
+    if record.status == State.COMPLETED:
         val, test = (_scores(record, split, str(column.metric)) for split in ("val", "test"))
         run.val, run.test = (_number(scores, str(column.metric)) for scores in (val, test))
         for split, scores in (("val", val), ("test", test)):
             run.metrics |= {f"{split}/{name}": _number(scores, name) for name in scores}
         run.at_chance = run.test is not None and _is_at_chance(test, run.chance)
         if run.test is None:
-            run.state = "diverged"
+            run.state = State.DIVERGED
     return run
 
 
@@ -137,7 +135,7 @@ def _task_name(config: Mapping[str, Any]) -> str:
 
 def _column(record: RunRecord) -> Column:
     metric, mode = _typed(record.selection, "metric", str), _typed(record.selection, "mode", str)
-    if record.status == "completed" and metric is None:
+    if record.status == State.COMPLETED and metric is None:
         metric = "accuracy"
     if metric is not None and mode is None:
         mode = "max" if metric == "accuracy" else "min"

@@ -1,4 +1,4 @@
-"""Estimates over seeds. Only comparisons import NumPy and SciPy, which would double a plain report's time."""
+"""Estimates over seeds. NumPy and SciPy are imported where they are needed, as they are slow to load."""
 
 import functools
 import math
@@ -96,17 +96,6 @@ def _degrees_of_freedom(tasks: Sequence[Estimate]) -> float:
 
 @functools.cache
 def _critical_t(degrees: int) -> float:
-    low, high = 0.0, math.pi / 2
-    while low < (angle := (low + high) / 2) < high:
-        low, high = (angle, high) if _central_mass(angle, degrees) < _CONFIDENCE else (low, angle)
-    return math.sqrt(degrees) * math.tan(angle)
+    from scipy.special import stdtrit
 
-
-def _central_mass(angle: float, degrees: int) -> float:
-    """P(|T| < √degrees · tan(angle)) for Student's T, a finite series when the degrees are whole."""
-    is_odd = degrees % 2
-    total, term = 0.0, math.sin(angle) * math.cos(angle) ** is_odd
-    for power in range(is_odd, degrees - 1, 2):
-        total += term
-        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
-    return 2 / math.pi * (angle + total) if is_odd else total
+    return float(stdtrit(degrees, (1 + _CONFIDENCE) / 2))

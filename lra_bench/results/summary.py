@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from lra_bench.results.runs import COSTS, STATES, Column, Run, Value
+from lra_bench.results.runs import COSTS, Column, Run, Value
 from lra_bench.results.statistics import Estimate, estimate
+from lra_bench.runs import State
 
 LRA_TASKS = ("listops", "text", "retrieval", "image", "pathfinder", "pathx")
 
@@ -146,7 +147,7 @@ def differing_keys(groups: Sequence[Group]) -> list[str]:
 
 def count_states(runs: Iterable[Run]) -> dict[str, int]:
     counts = Counter(run.state for run in runs)
-    return {state: counts[state] for state in STATES}
+    return {state.value: counts[state] for state in State}
 
 
 def is_official_accuracy(column: Column) -> bool:

@@ -15,24 +15,24 @@ _ON_TEST = "†"
 _ON_TEST_LEGEND = f"{_ON_TEST} Includes a score selected on test."
 
 
-class Entry(NamedTuple):
+class Field(NamedTuple):
     text: str
     order: float | None = None  # What the page sorts by.
 
 
 @dataclass
-class Table:
+class ReportTable:
     """The first column names the rows. Only a heading may hold line breaks."""
 
     title: str
     headings: list[str]
-    rows: list[list[Entry]]
+    rows: list[list[Field]]
     notes: list[str] = field(default_factory=list)
-    published: list[list[Entry]] = field(default_factory=list)
+    published: list[list[Field]] = field(default_factory=list)
     column: Column | None = None  # Set on the table of one task's scores.
 
 
-def tables(report: Report) -> Iterator[Table]:
+def tables(report: Report) -> Iterator[ReportTable]:
     summary = report.summary
     has_overview = len(summary.columns) > 1
     if has_overview:
@@ -47,20 +47,20 @@ def tables(report: Report) -> Iterator[Table]:
             yield _across_tasks_table(summary, report.comparisons)
 
 
-def _overview(report: Report) -> Table:
+def _overview(report: Report) -> ReportTable:
     summary, averages = report.summary, report.summary.lra_averages
     columns = summary.columns
 
-    def measured(row: Row) -> list[Entry]:
+    def measured(row: Row) -> list[Field]:
         entries = [_name(row, summary), *(_brief(summary.cells.get((row, column))) for column in columns)]
         return entries + [_average(averages.get(row))] * bool(averages)
 
-    def published(figures: Published) -> list[Entry]:
-        entries = [Entry(figures.model), *(_published_score(figures, column) for column in columns)]
+    def published(figures: Published) -> list[Field]:
+        entries = [Field(figures.model), *(_published_score(figures, column) for column in columns)]
         return entries + [_accuracy(figures.average, on_test=True)] * bool(averages)
 
     headings = ["\n".join(words.column_lines(column, columns)) for column in columns]
-    table = Table(
+    table = ReportTable(
         "Test scores: mean ± deviation (seeds), accuracy in %",
         [words.row_heading(summary.by), *headings, *["LRA average"] * bool(averages)],
         list(map(measured, summary.rows)),
@@ -78,16 +78,16 @@ def _overview(report: Report) -> Table:
     return table
 
 
-def _task_table(summary: Summary, column: Column, published: list[Published]) -> Table:
+def _task_table(summary: Summary, column: Column, published: list[Published]) -> ReportTable:
     cells = summary.cells_in(column)
     headings = ["accuracy %" if column.metric == "accuracy" else words.plain(column.metric or "score")]
     headings += ["95% interval", "n", "params", "steps", "ex/s", "memory", "time"]
-    table = Table(
+    table = ReportTable(
         words.column_name(column, summary.columns),
         [words.row_heading(summary.by), *headings],
         [[_name(cell.row, summary), *_details(cell.chosen, column)] for cell in cells],
         published=[
-            [Entry(figures.model), _published_score(figures, column), *[Entry("")] * (len(headings) - 1)]
+            [Field(figures.model), _published_score(figures, column), *[Field("")] * (len(headings) - 1)]
             for figures in published
         ],
         column=column,
@@ -96,7 +96,7 @@ def _task_table(summary: Summary, column: Column, published: list[Published]) ->
     return table
 
 
-def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column) -> Table | None:
+def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column) -> ReportTable | None:
     found = [each for each in comparisons.on_tasks if each.cell.column == column]
     unmatched = [words.row_name(cell.row, summary.by) for cell in comparisons.unmatched if cell.column == column]
     if not found and not unmatched:
@@ -104,11 +104,11 @@ def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column
     rows = [
         [
             _name(each.cell.row, summary),
-            Entry(words.score(each.difference.mean, column.metric, "+"), each.difference.mean),
-            Entry(words.interval(each.difference, column.metric, "+"), each.difference.low),
-            Entry(str(each.difference.n), each.difference.n),
-            Entry(words.ABSENT if each.p_holm is None else f"{each.p_holm:.2g}", each.p_holm),
-            Entry(each.verdict),
+            Field(words.score(each.difference.mean, column.metric, "+"), each.difference.mean),
+            Field(words.interval(each.difference, column.metric, "+"), each.difference.low),
+            Field(str(each.difference.n), each.difference.n),
+            Field(words.ABSENT if each.p_holm is None else f"{each.p_holm:.2g}", each.p_holm),
+            Field(each.verdict),
         ]
         for each in found
     ]
@@ -116,7 +116,7 @@ def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column
     if unmatched:
         notes.append(f"No matching baseline for {words.some(unmatched, 10, ', ')}.")
     task = words.column_name(column, summary.columns)
-    return Table(
+    return ReportTable(
         f"{task}: against {words.plain(comparisons.baseline)}, paired by seed",
         [words.row_heading(summary.by), "difference", "95% interval", "pairs", "p (Holm)", "verdict"],
         rows,
@@ -124,21 +124,21 @@ def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column
     )
 
 
-def _across_tasks_table(summary: Summary, comparisons: Comparisons) -> Table:
+def _across_tasks_table(summary: Summary, comparisons: Comparisons) -> ReportTable:
     rows, notes = [], []
     for each in comparisons.across_tasks:
         used = len(each.comparisons)
         rows.append(
             [
                 _name(each.row, summary),
-                Entry(_share(used, used + len(each.unpaired)), used),
-                Entry(words.score(each.difference.mean, "accuracy", "+"), each.difference.mean),
-                Entry(words.interval(each.difference, "accuracy", "+"), each.difference.low),
-                Entry(f"{each.probability_of_improvement:.2f}", each.probability_of_improvement),
+                Field(_share(used, used + len(each.unpaired)), used),
+                Field(words.score(each.difference.mean, "accuracy", "+"), each.difference.mean),
+                Field(words.interval(each.difference, "accuracy", "+"), each.difference.low),
+                Field(f"{each.probability_of_improvement:.2f}", each.probability_of_improvement),
             ]
         )
         notes.append(remarks.on_across_tasks(each, summary))
-    return Table(
+    return ReportTable(
         f"Across tasks: against {words.plain(comparisons.baseline)}, by a stratified bootstrap",
         [words.row_heading(summary.by), "tasks", "difference", "95% interval", "P(improvement)"],
         rows,
@@ -146,9 +146,9 @@ def _across_tasks_table(summary: Summary, comparisons: Comparisons) -> Table:
     )
 
 
-def _name(row: Row, summary: Summary) -> Entry:
+def _name(row: Row, summary: Summary) -> Field:
     first = row.values[0]
-    return Entry(words.row_name(row, summary.by), first if isinstance(first, float) else None)
+    return Field(words.row_name(row, summary.by), first if isinstance(first, float) else None)
 
 
 def _share(part: int, whole: int) -> str:
@@ -159,46 +159,46 @@ def _seeds(group: Group) -> str:
     return _share(len(group.scores), len(group.runs))
 
 
-def _average(average: Average | None) -> Entry:
+def _average(average: Average | None) -> Field:
     if average is None:
-        return Entry("")
+        return Field("")
     completed, planned = sum(run.test is not None for run in average.runs), len(average.runs)
     marks = "!" * any(run.at_chance for run in average.runs) + f" ({completed}/{planned})" * (completed < planned)
-    return Entry(_accuracy(average.mean, average.selected_on_test).text + marks, average.mean)
+    return Field(_accuracy(average.mean, average.selected_on_test).text + marks, average.mean)
 
 
 def _mean(group: Group, column: Column) -> str:
     return words.mean_and_deviation(group.test, column.metric) + "!" * bool(group.at_chance)
 
 
-def _brief(cell: Cell | None) -> Entry:
+def _brief(cell: Cell | None) -> Field:
     if cell is None:
-        return Entry("")
-    return Entry(f"{_mean(cell.chosen, cell.column)} ({_seeds(cell.chosen)})", cell.chosen.test.mean)
+        return Field("")
+    return Field(f"{_mean(cell.chosen, cell.column)} ({_seeds(cell.chosen)})", cell.chosen.test.mean)
 
 
-def _details(group: Group, column: Column) -> list[Entry]:
+def _details(group: Group, column: Column) -> list[Field]:
     cost = group.cost
     return [
-        Entry(_mean(group, column), group.test.mean),
-        Entry(words.interval(group.test, column.metric), group.test.low),
-        Entry(_seeds(group), group.test.n),
-        *(Entry(words.quantity(cost[name]), cost[name]) for name in ("parameters", "steps", "examples_per_second")),
-        Entry(words.quantity(cost["peak_memory_bytes"], "B"), cost["peak_memory_bytes"]),
-        Entry(words.duration(cost["train_seconds"]), cost["train_seconds"]),
+        Field(_mean(group, column), group.test.mean),
+        Field(words.interval(group.test, column.metric), group.test.low),
+        Field(_seeds(group), group.test.n),
+        *(Field(words.quantity(cost[name]), cost[name]) for name in ("parameters", "steps", "examples_per_second")),
+        Field(words.quantity(cost["peak_memory_bytes"], "B"), cost["peak_memory_bytes"]),
+        Field(words.duration(cost["train_seconds"]), cost["train_seconds"]),
     ]
 
 
-def _accuracy(value: float | None, on_test: bool) -> Entry:
-    return Entry("") if value is None else Entry(words.score(value, "accuracy") + _ON_TEST * on_test, value)
+def _accuracy(value: float | None, on_test: bool) -> Field:
+    return Field("") if value is None else Field(words.score(value, "accuracy") + _ON_TEST * on_test, value)
 
 
-def _published_score(figures: Published, column: Column) -> Entry:
+def _published_score(figures: Published, column: Column) -> Field:
     score = figures.score_in(column)
-    return Entry("chance", score) if score == CHANCE else _accuracy(score, column.task == SELECTED_ON_TEST)
+    return Field("chance", score) if score == CHANCE else _accuracy(score, column.task == SELECTED_ON_TEST)
 
 
-def _sources(table: Table, published: list[Published]) -> list[str]:
+def _sources(table: ReportTable, published: list[Published]) -> list[str]:
     models: dict[str, list[str]] = {}
     for figures in published:
         models.setdefault(figures.source, []).append(figures.model)

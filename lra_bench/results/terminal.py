@@ -1,17 +1,35 @@
 """A report for the terminal. A table that is too wide continues below, and no figure is ever cut."""
 
+import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from lra_bench.results import remarks
-from lra_bench.results.report import Report
-from lra_bench.results.tables import Table, tables
+from lra_bench.results.loading import Plans, load
+from lra_bench.results.report import Report, build_report
+from lra_bench.results.tables import ReportTable, tables
+from lra_bench.results.words import plain
 
 Line = list[str]
+
+
+class Warnings(list[str]):
+    """Each is printed once, as it comes."""
+
+    def add(self, message: str) -> None:
+        if message not in self:
+            self.append(message)
+            print(f"Warning: {plain(message)}", file=sys.stderr)
+
+
+def print_table(folders: Sequence[Path], plans: Plans, only: Collection[str]) -> None:
+    """Print the report on the runs named in `only`."""
+    print_report(build_report(load(folders, Warnings().add, plans, only), ()), Console())
 
 
 def print_report(report: Report, console: Console) -> None:
@@ -31,7 +49,7 @@ def print_report(report: Report, console: Console) -> None:
     say(remarks.on_all_runs(report.runs))
 
 
-def _parts(table: Table, width: int) -> Iterator[tuple[str, str]]:
+def _parts(table: ReportTable, width: int) -> Iterator[tuple[str, str]]:
     """Blocks of lines, each with its style."""
     stacks = [heading.split("\n") for heading in table.headings]
     headings = [[stack[line] if line < len(stack) else "" for stack in stacks] for line in range(max(map(len, stacks)))]

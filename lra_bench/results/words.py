@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from lra_bench.results.runs import Column, Run, Value
 from lra_bench.results.statistics import Estimate
 from lra_bench.results.summary import Row, count_states
+from lra_bench.runs import State
 
 ABSENT = "–"
 
@@ -100,7 +101,7 @@ def counted(count: int, noun: str) -> str:
 
 def setbacks(runs: Iterable[Run]) -> list[str]:
     """For example ['2 diverged', '1 missing']."""
-    return [f"{count:,} {state}" for state, count in count_states(runs).items() if count and state != "completed"]
+    return [f"{count:,} {state}" for state, count in count_states(runs).items() if count and state != State.COMPLETED]
 
 
 def some(items: Sequence[str], at_most: int, separator: str = "; ") -> str:

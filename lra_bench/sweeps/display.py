@@ -30,12 +30,12 @@ def print_plan(name: str, runs: list[PlannedRun], out: Path, profile: Profile | 
         print(f"Runs at a time: {jobs}. Cores for each: {threads_per_job(jobs)}. GPUs: {gpus}.")
     elif remaining.runs:
         submission = preview(name, remaining.runs, out, profile)
-        for number, batch in enumerate(submission.batches):
-            job = batch.job
+        for number, plan in enumerate(submission.plans):
+            job = plan.job
             print(
-                f"Array {number}: runs {len(batch.runs):,}, at a time {batch.throttle or 'all'}, "
+                f"Array {number}: runs {len(plan.runs):,}, at a time {plan.throttle or 'all'}, "
                 f"time {job.time}, nodes {job.nodes}; on each node: GPUs {job.gpus_per_node}, "
-                f"CPUs {job.cpus_per_task * batch.ranks_per_node}, memory {job.memory or 'by default'}."
+                f"CPUs {job.cpus_per_task * plan.ranks_per_node}, memory {job.memory or 'by default'}."
             )
         for path, script in submission.scripts.items():
             print(f"\n==> {path} <==\n{script}", end="")

@@ -17,8 +17,8 @@ from typing import Any
 from lra_bench.errors import UserError
 from lra_bench.gpus import visible_gpus
 from lra_bench.locks import locked
-from lra_bench.results.record import RunFolder
-from lra_bench.signals import handling
+from lra_bench.runs import RunFolder, State
+from lra_bench.signal_handling import handling
 from lra_bench.sweeps import devices
 from lra_bench.sweeps.manifest import Entry, Launch, Manifest, Note, claiming_runs, next_launch
 from lra_bench.sweeps.plan import PlannedRun
@@ -44,7 +44,7 @@ def launch_locally(
     with ExitStack() as while_working:
         with claiming_runs(out):
             remaining = find_remaining(runs, out, fingerprints)
-            remaining.require_confirmed(out)
+            remaining.require_confirmed()
             print(remaining.summary(), flush=True)
             if not remaining.runs:
                 return None
@@ -112,20 +112,23 @@ class _Pool:
 
     def _finish(self, worker: _Worker) -> None:
         worker.process.join()
-        code, name = worker.process.exitcode or 0, self.entries[worker.index].name
+        code, entry = worker.process.exitcode or 0, self.entries[worker.index]
         if code and code != _EXIT_EXPLAINED:
             cause = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
-            ended = Note("interrupted" if self.stopped_by else "failed", f"its process {cause}")
-            self.launch.write_note(worker.index, ended)
+            state = State.INTERRUPTED if self.stopped_by else State.FAILED
+            self.launch.write_note(worker.index, entry, Note(state, f"its process {cause}"))
         self.ended += 1
-        if note := self.launch.read_note(worker.index):
-            ending = f"{note.state}: {note.detail}"
-        elif record := RunFolder(self.launch.out / name).read_record():
-            ending = f"{record.status}: {record.error}" if record.error else record.status
-        else:
-            ending = "left no result"
         with suppress(OSError):  # The other runs still need their launcher if the terminal is gone.
-            print(f"[{self.ended}/{len(self.entries)}] {name} {ending}", flush=True)
+            print(f"[{self.ended}/{len(self.entries)}] {entry.name} {self._ending(worker.index)}", flush=True)
+
+    def _ending(self, index: int) -> str:
+        entry = self.entries[index]
+        folder = RunFolder(self.launch.out / entry.name)
+        if folder.attempts() != entry.attempts_before and (record := folder.read_record()):
+            return record.ending
+        if note := self.launch.read_note(index):
+            return f"{note.state}: {note.detail}"
+        return "was finished already"
 
 
 @contextmanager
@@ -148,5 +151,5 @@ def _work(train: Train, launch: Launch, index: int, entry: Entry, gpus: list[str
     try:
         train(entry, launch.out)
     except (UserError, OSError) as error:
-        launch.write_note(index, Note("failed", str(error)))
+        launch.write_note(index, entry, Note(State.FAILED, str(error)))
         sys.exit(_EXIT_EXPLAINED)

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from lra_bench.errors import UserError
-from lra_bench.files import read_versioned_json, write_json, write_text
+from lra_bench.files import write_json, write_text
 from lra_bench.locks import locked
+from lra_bench.runs import RunFolder, State
+from lra_bench.runs.stored import read_stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 has no attempt numbers.
 LAUNCHES = "_sweeps"
 
 
@@ -22,6 +24,7 @@ class Entry:
     name: str
     config: dict[str, Any]
     data: str  # The fingerprint of the prepared data.
+    attempts_before: int | None = None  # How many the run had begun when it was launched.
 
 
 @dataclass
@@ -44,9 +47,15 @@ class Manifest:
 class Note:
     """How an attempt at an entry ended, where the run's own record cannot say."""
 
-    state: Literal["failed", "interrupted"]
+    state: State  # Failed or interrupted.
     detail: str
     stalls: int = 0  # Requeues in a row that saved no new step.
+    attempts: int | None = None  # How many the run had begun. The next one outdates the note.
+
+
+@dataclass
+class _Submitted:
+    job_ids: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -80,28 +89,28 @@ class Launch:
         write_text(self.manifest_file, json.dumps(content, default=vars) + "\n")
 
     def read_manifest(self) -> Manifest:
-        with _stored(self.manifest_file) as content:
-            entries = [Entry(**entry) for entry in content["entries"]]
-            return Manifest(entries, [Array(**array) for array in content["arrays"]], content["code"])
+        remedy = f"Once its jobs have ended or been cancelled, delete {self.path}. The runs and their results stay."
+        manifest = read_stored(Manifest, self.manifest_file, FORMAT_VERSION, remedy)
+        if manifest is None:
+            raise UserError(f"{self.manifest_file} does not exist. Run the sweep again.")
+        return manifest
 
     def write_job_ids(self, job_ids: dict[str, str]) -> None:
         write_json(self.path / "jobs.json", {"format_version": FORMAT_VERSION, "job_ids": job_ids})
 
     def read_job_ids(self) -> dict[str, str]:
         """The id that Slurm gave each job name."""
-        if not (self.path / "jobs.json").exists():
-            return {}
-        with _stored(self.path / "jobs.json") as content:
-            return dict(content["job_ids"])
+        remedy = "Delete that file: live jobs are found by their names."
+        submitted = read_stored(_Submitted, self.path / "jobs.json", FORMAT_VERSION, remedy)
+        return submitted.job_ids if submitted else {}
 
-    def write_note(self, index: int, note: Note) -> None:
+    def write_note(self, index: int, entry: Entry, note: Note) -> None:
+        note = dataclasses.replace(note, attempts=RunFolder(self.out / entry.name).attempts())
         write_json(self.note_file(index), {"format_version": FORMAT_VERSION, **dataclasses.asdict(note)})
 
     def read_note(self, index: int) -> Note | None:
-        if not self.note_file(index).exists():
-            return None
-        with _stored(self.note_file(index)) as content:
-            return Note(content["state"], content["detail"], content["stalls"])
+        remedy = "Delete that file: it only says why a run stopped."
+        return read_stored(Note, self.note_file(index), FORMAT_VERSION, remedy)
 
 
 def launches(out: Path) -> list[Launch]:
@@ -125,11 +134,3 @@ def claiming_runs(out: Path) -> Iterator[None]:
 def _numbered(out: Path) -> list[tuple[int, Path]]:
     matches = ((re.match(r"(\d+)-", path.name), path) for path in (out / LAUNCHES).glob("*"))
     return sorted((int(match[1]), path) for match, path in matches if match)
-
-
-@contextmanager
-def _stored(path: Path) -> Iterator[dict[str, Any]]:
-    try:
-        yield read_versioned_json(path, FORMAT_VERSION)
-    except (KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it, or delete its folder.") from error

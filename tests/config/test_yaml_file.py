@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from lra_bench.config.yaml_file import MAX_BYTES, read_yaml
+from lra_bench.config.yaml_file import MAX_BYTES, parse_yaml, read_yaml
 from lra_bench.errors import UserError
 
 CLEAN = "name: café\nrate: 1e-3\nnorm: off\ntime: 12:00:00\nseeds: [0, 1]\n"
@@ -53,3 +55,21 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, content, message):
 def test_a_value_that_does_not_fit_its_tag_is_named_with_its_line(tmp_path, value, kind):
     with pytest.raises(UserError, match=f"line 2 .* cannot be read as {kind}"):
         read(tmp_path, f"a: 1\nb: [{value}]")
+
+
+def test_an_emoji_that_json_has_escaped_is_one_character():
+    assert parse_yaml(json.dumps({"😀": "a 😀"}), "f") == {"😀": "a 😀"}
+
+
+@pytest.mark.parametrize("escape", [r"\ud83d", r"\ude00\ud83d", r"\U00110000", r"\U99999999"])
+def test_an_escape_that_is_no_character_names_the_file(escape):
+    with pytest.raises(UserError, match=r"task\.yaml.* is not valid YAML"):
+        parse_yaml(f'description: "{escape}"', "task.yaml")
+
+
+def test_no_file_breaks_the_list_of_the_others(invoke, tmp_path):
+    (tmp_path / "tasks/folder.yaml").mkdir(parents=True)
+    for name, description in {"whole": r"\ud83d\ude00", "half": r"\ud83d"}.items():
+        (tmp_path / f"tasks/{name}.yaml").write_text(f'{{"extends": "delay", "description": "{description}"}}')
+    listed = invoke("list", "tasks").stdout
+    assert all(part in listed for part in ("😀", "half.yaml", "folder.yaml", "smnist"))

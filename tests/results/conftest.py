@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from lra_bench.cli import app
 from lra_bench.config.resolve import config_to_dict
 from lra_bench.config.settings import to_config
-from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.runs import RunFolder, RunRecord
 
 
 def write_run(folder, test=0.8, settings=None, *, task="image", seed=0, val=None, status="completed", **changes):

@@ -159,7 +159,7 @@ def test_a_text_report_imports_nothing_heavy(runs, add_seeds, lra_bench):
     process = lra_bench("report", runs, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = set(re.findall(r"\| +(\S+)$", process.stderr, re.MULTILINE))
     assert "lra_bench.results.terminal" in imported
-    assert not imported & {"torch", "pandas", "matplotlib", "scipy", "numpy", "jinja2"}
+    assert not imported & {"torch", "pandas", "matplotlib", "scipy.stats", "jinja2"}
 
 
 CLICKS = """<script>

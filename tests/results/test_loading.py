@@ -4,11 +4,12 @@ import shutil
 
 import pytest
 
-from lra_bench.cli.report import print_table
 from lra_bench.config.resolve import config_to_dict
 from lra_bench.config.settings import to_config
 from lra_bench.errors import UserError
+from lra_bench.results.terminal import print_table
 from lra_bench.sweeps.manifest import Entry, Manifest, next_launch
+from lra_bench.sweeps.status import planned_runs
 
 
 def edit(run, change):
@@ -144,7 +145,7 @@ def test_a_damaged_manifest_is_named(runs, add_run, report):
 def test_the_table_after_a_sweep_has_only_its_runs(runs, add_seeds, capsys):
     plan(runs, range(4))
     add_seeds([0.7, 0.9])
-    print_table([runs], by=["model"], only={"run-001", "run-003"})
+    print_table([runs], planned_runs, only={"run-001", "run-003"})
     assert "2 runs: 1 completed, 1 missing" in capsys.readouterr().out
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import lra_bench
 from lra_bench.errors import UserError
-from lra_bench.results.record import RunRecord
+from lra_bench.runs import RunRecord
 from lra_bench.sweeps.manifest import Entry, Manifest, next_launch
 from lra_bench.sweeps.slurm.code import code_digests
 from lra_bench.sweeps.slurm.job import MAX_STALLS, run_job

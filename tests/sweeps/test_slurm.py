@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from lra_bench import resources
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.sweeps.status import run_states
 
 pytestmark = pytest.mark.slurm

@@ -63,13 +63,13 @@ def test_arrays_cover_every_run_once_within_the_size_and_the_cap(tmp_path, profi
     stream = random.Random(seed)
     runs, size, cap = seeds(stream.randint(1, 30)), stream.randint(1, 9), stream.randint(1, 12)
     submission = lay_out("s", runs, tmp_path, profile(max_concurrent=cap), size)
-    batches = submission.batches
+    plans = submission.plans
     assert [run for array in submission.arrays for run in runs[array.first :][: array.count]] == runs
     assert max(array.count for array in submission.arrays) <= size
-    assert sum(batch.throttle for batch in batches if batch.after is None) == min(cap, len(runs))
-    followed = [batch.after for batch in batches if batch.after is not None]
+    assert sum(plan.throttle for plan in plans if plan.after is None) == min(cap, len(runs))
+    followed = [plan.after for plan in plans if plan.after is not None]
     assert len(followed) == len(set(followed))
-    assert all(batch.throttle == batches[batch.after].throttle for batch in batches if batch.after is not None)
+    assert all(plan.throttle == plans[plan.after].throttle for plan in plans if plan.after is not None)
 
 
 def test_the_shell_takes_awkward_paths_as_text(tmp_path, monkeypatch, profile, seeds, stub):
@@ -170,7 +170,7 @@ def test_a_cluster_without_job_arrays_is_named(invoke, stub):
         "41",
         "41;cluster",
         "Hi\\n41\\nHours left: 12",
-        "Submitted batch job 41\\nBye",
+        "Submitted plan job 41\\nBye",
         "41\\n120",
         "Job <41> sent",
         "",

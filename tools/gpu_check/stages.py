@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lra_bench.gpus import visible_gpus
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from tools.gpu_check.journal import STARTED, WAITING, Journal
 
 STAGE_SECONDS = 440  # With the time to stop, under eight minutes.

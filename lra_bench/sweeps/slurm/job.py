@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from lra_bench.errors import UserError
-from lra_bench.results.record import RunRecord
+from lra_bench.runs import RunRecord, State
 from lra_bench.sweeps.manifest import Entry, Launch, Note
 from lra_bench.sweeps.slurm import scheduler
 from lra_bench.sweeps.slurm.code import require_unchanged
@@ -20,7 +20,9 @@ _FROM_SLURM = (WARNING, signal.SIGTERM)  # The second means preemption, scancel 
 MAX_STALLS = 2  # Requeues in a row that may save no new step.
 
 
-class Outcome(Protocol):
+class TrainingResult(Protocol):
+    """What a job needs of training's `Outcome`, which this package may not import."""
+
     @property
     def record(self) -> RunRecord: ...
     @property
@@ -29,7 +31,7 @@ class Outcome(Protocol):
     def progressed(self) -> bool: ...
 
 
-def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entry, Path], Outcome]) -> bool:
+def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entry, Path], TrainingResult]) -> bool:
     """Every rank calls this. Return whether all went well: the run finished, or is back in the queue."""
     for number in _FROM_SLURM:
         _hold(number)
@@ -37,12 +39,13 @@ def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entr
     manifest = launch.read_manifest()
     if not 0 <= index < len(manifest.entries):
         raise UserError(f"{launch.manifest_file} has entries 0 to {len(manifest.entries) - 1}, not {index}.")
+    entry = manifest.entries[index]
     try:
         require_unchanged(manifest.code)
-        outcome = train(manifest.entries[index], launch.out)
+        outcome = train(entry, launch.out)
     except (UserError, OSError) as error:
         # Any rank may be the only one to fail, and srun then ends the others.
-        launch.write_note(index, Note("failed", str(error)))
+        launch.write_note(index, entry, Note(State.FAILED, str(error)))
         raise
     finally:
         for number in _FROM_SLURM:
@@ -50,10 +53,10 @@ def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entr
     record = outcome.record
     if not is_first_rank:
         # After an interruption, a failing exit would have srun kill the first rank before it requeues the job.
-        return record.status != "failed"
-    print(record.name, f"{record.status}: {record.error}" if record.error else record.status, flush=True)
-    if record.status == "interrupted" and outcome.signal in _FROM_SLURM:
-        return _requeue(launch, index, max_requeues, outcome)
+        return record.status != State.FAILED
+    print(record.name, record.ending, flush=True)
+    if record.status == State.INTERRUPTED and outcome.signal in _FROM_SLURM:
+        return _requeue(launch, index, entry, max_requeues, outcome)
     return record.is_finished
 
 
@@ -74,7 +77,7 @@ def _hold(number: signal.Signals) -> None:
     threading.Thread(target=pass_on, daemon=True).start()
 
 
-def _requeue(launch: Launch, index: int, max_requeues: int, outcome: Outcome) -> bool:
+def _requeue(launch: Launch, index: int, entry: Entry, max_requeues: int, outcome: TrainingResult) -> bool:
     is_out_of_time = outcome.signal == WARNING
     earlier = launch.read_note(index)
     stalls = earlier.stalls if earlier and not outcome.progressed else 0
@@ -91,12 +94,12 @@ def _requeue(launch: Launch, index: int, max_requeues: int, outcome: Outcome) ->
         elif stalls > MAX_STALLS:
             reason = f"{stalls} attempts in a row saved no new step; ask for more time"
         else:
-            launch.write_note(index, Note("interrupted", "it was requeued, and did not start again", stalls))
+            launch.write_note(index, entry, Note(State.INTERRUPTED, "it was requeued, and did not start again", stalls))
             print(f"{'Out of time' if is_out_of_time else 'Preempted'}: requeueing job {job_id}.", flush=True)
             scheduler.requeue(job_id)
             return True
     except scheduler.SlurmError as error:
         reason = str(error)
-    launch.write_note(index, Note("interrupted", f"not requeued: {reason}", stalls))
+    launch.write_note(index, entry, Note(State.INTERRUPTED, f"not requeued: {reason}", stalls))
     print(f"Not requeued: {reason}. Run the sweep again to resume.", file=sys.stderr)
     return False

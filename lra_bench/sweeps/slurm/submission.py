@@ -18,20 +18,20 @@ from lra_bench.sweeps.slurm.script import render
 
 
 @dataclass
-class Batch:
+class ArrayPlan:
     """One job array: runs that ask for the same resources."""
 
     job: Resources
     ranks_per_node: int
     runs: list[PlannedRun]
     throttle: int | None = None
-    after: int | None = None  # The position of the batch whose end it waits for.
+    after: int | None = None  # The position of the plan whose end it waits for.
 
 
 @dataclass(frozen=True)
 class Submission:
     launch: Launch
-    batches: list[Batch]
+    plans: list[ArrayPlan]
     arrays: list[Array]
     report_name: str
     scripts: dict[Path, str]  # One for each array, then the report's.
@@ -39,18 +39,18 @@ class Submission:
 
 def lay_out(name: str, runs: list[PlannedRun], out: Path, profile: Profile, array_size: int) -> Submission:
     """Writes nothing."""
-    launch, batches = next_launch(out, name), _batches(runs, profile, array_size)
+    launch, plans = next_launch(out, name), _plans(runs, profile, array_size)
     prefix = f"lra-{launch.path.name.partition('-')[2]}-{uuid.uuid4().hex[:8]}"
     arrays, scripts, first = [], {}, 0
-    for number, batch in enumerate(batches):
-        arrays.append(Array(f"{prefix}-{number}", first, len(batch.runs)))
+    for number, plan in enumerate(plans):
+        arrays.append(Array(f"{prefix}-{number}", first, len(plan.runs)))
         scripts[launch.path / f"array-{number}.sbatch"] = render(
-            "array", launch, batch.job, array=arrays[-1], batch=batch, profile=profile.settings
+            "array", launch, plan.job, array=arrays[-1], plan=plan, profile=profile.settings
         )
-        first += len(batch.runs)
+        first += len(plan.runs)
     report_name = f"{prefix}-report"
     scripts[launch.path / "report.sbatch"] = render("report", launch, profile.report, job_name=report_name)
-    return Submission(launch, batches, arrays, report_name, scripts)
+    return Submission(launch, plans, arrays, report_name, scripts)
 
 
 def preview(name: str, runs: list[PlannedRun], out: Path, profile: Profile) -> Submission:
@@ -72,7 +72,7 @@ def submit_sweep(
 ) -> Remaining:
     with claiming_runs(out):
         remaining = find_remaining(runs, out, fingerprints)
-        remaining.require_confirmed(out)
+        remaining.require_confirmed()
         print(remaining.summary(), flush=True)
         if remaining.runs:
             submission = lay_out(name, remaining.runs, out, profile, array_size)
@@ -81,33 +81,33 @@ def submit_sweep(
     return remaining
 
 
-def _batches(runs: list[PlannedRun], profile: Profile, array_size: int) -> list[Batch]:
+def _plans(runs: list[PlannedRun], profile: Profile, array_size: int) -> list[ArrayPlan]:
     array_size = min(array_size, profile.settings.max_array_size or array_size)
-    groups: dict[tuple[str, int], Batch] = {}
+    groups: dict[tuple[str, int], ArrayPlan] = {}
     for run in runs:
         job, ranks = profile.resources_for(run.task), run.config.trainer.devices
-        groups.setdefault((repr(job), ranks), Batch(job, ranks, [])).runs.append(run)
-    batches = [
+        groups.setdefault((repr(job), ranks), ArrayPlan(job, ranks, [])).runs.append(run)
+    plans = [
         dataclasses.replace(group, runs=group.runs[start : start + array_size])
         for group in groups.values()
         for start in range(0, len(group.runs), array_size)
     ]
     if profile.settings.max_concurrent:
-        _share_cap(batches, profile.settings.max_concurrent)
-    return batches
+        _share_cap(plans, profile.settings.max_concurrent)
+    return plans
 
 
-def _share_cap(batches: list[Batch], cap: int) -> None:
+def _share_cap(plans: list[ArrayPlan], cap: int) -> None:
     """Slurm throttles each array alone, so arrays share the cap by size, or take turns if too many."""
-    shares = [1] * len(batches)
-    for _ in range(min(cap, sum(len(batch.runs) for batch in batches)) - len(batches)):
-        shares[max(range(len(batches)), key=lambda i: len(batches[i].runs) / shares[i])] += 1
-    for position, (batch, share) in enumerate(zip(batches, shares, strict=True)):
-        batch.throttle, batch.after = share, position - cap if position >= cap else None
+    shares = [1] * len(plans)
+    for _ in range(min(cap, sum(len(plan.runs) for plan in plans)) - len(plans)):
+        shares[max(range(len(plans)), key=lambda i: len(plans[i].runs) / shares[i])] += 1
+    for position, (plan, share) in enumerate(zip(plans, shares, strict=True)):
+        plan.throttle, plan.after = share, position - cap if position >= cap else None
 
 
 def _write(submission: Submission, remaining: Remaining) -> None:
-    runs = [run for batch in submission.batches for run in batch.runs]
+    runs = [run for plan in submission.plans for run in plan.runs]
     plugins = {path for run in runs for path in import_paths(run.config.model)}
     entries = [remaining.entry(run) for run in runs]
     submission.launch.write_manifest(Manifest(entries, submission.arrays, code_digests(plugins)))
@@ -130,8 +130,8 @@ def _submit(submission: Submission, live_arrays: set[str]) -> None:
         submission.launch.write_job_ids(job_ids)
         return job_ids[job_name]
 
-    for batch, array, script in zip(submission.batches, submission.arrays, array_scripts, strict=True):
-        after = [] if batch.after is None else [job_ids[submission.arrays[batch.after].job_name]]
+    for plan, array, script in zip(submission.plans, submission.arrays, array_scripts, strict=True):
+        after = [] if plan.after is None else [job_ids[submission.arrays[plan.after].job_name]]
         print(f"Submitted {array.count:,} as job array {submit(script, array.job_name, after)}.", flush=True)
     report_id = submit(report_script, submission.report_name, [*sorted(live_arrays), *job_ids.values()])
     print(f"Job {report_id} will then write {submission.launch.out / 'report.html'} and report.txt.")

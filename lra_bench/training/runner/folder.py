@@ -14,7 +14,7 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task
 from lra_bench.data import prepare
 from lra_bench.errors import UserError
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import read_checkpoint
 from lra_bench.training.saved_config import read_config, write_config
 
@@ -63,12 +63,6 @@ def fingerprint_of(task: Task) -> str:
     return prepare(task, download=False).info.fingerprint
 
 
-def clear_last_attempt(folder: RunFolder) -> None:
-    """An old `result.json` would pass a live run off as failed or interrupted."""
-    for path in (folder.record_file, *folder.path.glob(".*.tmp")):
-        path.unlink(missing_ok=True)
-
-
 def checkpoint_to_resume(folder: RunFolder, config: RunConfig, fingerprint: str) -> dict[str, Any] | None:
     """The last checkpoint, if there is one for this data. Saves the config too."""
     checkpoint = read_checkpoint(folder.last_checkpoint) if folder.last_checkpoint.exists() else None
@@ -80,12 +74,12 @@ def checkpoint_to_resume(folder: RunFolder, config: RunConfig, fingerprint: str)
 
 
 def set_aside(folder: RunFolder) -> None:
-    """Move a run on other data out of the way, and out of reports. The lock stays where it is."""
+    """Move a run on other data out of the way, and out of reports. The lock and the count of attempts stay."""
     names = (folder.path.parent / SET_ASIDE / f"{folder.path.name}.{number}" for number in itertools.count(1))
     target = next(name for name in names if not name.exists())
     target.mkdir(parents=True)
     # The files that name the old data go last, so that a kill part of the way leaves the rest to be moved.
     for path in sorted(folder.path.iterdir(), key=lambda path: path in (folder.last_checkpoint, folder.record_file)):
-        if path not in (folder.lock_file, locks.lease_file(folder.lock_file)):
+        if path not in (folder.lock_file, locks.lease_file(folder.lock_file), folder.attempt_file):
             path.rename(target / path.name)
     print(f"The task's data has changed, so the run starts afresh. The old one is in {target}.", file=sys.stderr)

@@ -11,16 +11,11 @@ from lra_bench.config.identity import run_name
 from lra_bench.config.resolve import config_to_dict
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task, load_task
-from lra_bench.errors import UserError
-from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.files import Damaged
+from lra_bench.runs import RunFolder, RunRecord, State
+from lra_bench.runs.folder import RECORD_REMEDY
 from lra_bench.training.runner.attempt import Outcome, RunAttempt
-from lra_bench.training.runner.folder import (
-    clear_last_attempt,
-    fingerprint_of,
-    locked,
-    require_same_task,
-    set_aside,
-)
+from lra_bench.training.runner.folder import fingerprint_of, locked, require_same_task, set_aside
 from lra_bench.training.runner.launch import launched_ranks, local_ranks
 from lra_bench.training.runner.ranks import Ranks
 from lra_bench.training.runner.stop_signals import noting_stop_signals
@@ -52,15 +47,14 @@ def run(config: RunConfig, out: Path, callbacks: Sequence[pl.Callback] = ()) -> 
 def _finished_record(folder: RunFolder, task: Task) -> RunRecord | None:
     """The run's result on today's data. If it has none, the folder is left ready for an attempt."""
     require_same_task(folder, task)
-    try:
-        record = folder.read_record()
-    except UserError as error:
-        raise UserError(f"{error}\nIf it is damaged, delete it: the run goes on from its last checkpoint.") from error
+    record = folder.read_record()
     if record and record.is_finished:
+        if gap := record.gap():
+            raise Damaged(f"{folder.record_file} is damaged: it has no valid {gap}. {RECORD_REMEDY}")
         if record.data.get("fingerprint") == fingerprint_of(task):
             return record
         set_aside(folder)
-    clear_last_attempt(folder)
+    folder.begin_attempt()
     return None
 
 
@@ -71,7 +65,7 @@ def _attempt(
     if ranks.is_first:
         folder.write_record(outcome.record)
     # srun may end every task as soon as one exits, so none does before there is a record.
-    if outcome.record.status != "failed":
+    if outcome.record.status != State.FAILED:
         ranks.wait_for_all()
     elif not folder.record_file.exists():
         folder.write_record(outcome.record)
@@ -81,9 +75,9 @@ def _attempt(
 def _record_failure(config: RunConfig, folder: RunFolder, cause: str) -> None:
     """For a rank that is stuck, and so will not return an outcome."""
     if not folder.record_file.exists():
-        folder.write_record(RunRecord(folder.path.name, "failed", config_to_dict(config), error=cause))
+        folder.write_record(RunRecord(folder.path.name, State.FAILED, config_to_dict(config), error=cause))
 
 
 def _assist(config: RunConfig, task: Task, folder: RunFolder, callbacks: Sequence[pl.Callback], ranks: Ranks) -> bool:
     with noting_stop_signals() as signals:
-        return _attempt(config, task, folder, ranks, signals, callbacks).record.status != "failed"
+        return _attempt(config, task, folder, ranks, signals, callbacks).record.status != State.FAILED

@@ -1,11 +1,10 @@
 """Requests to stop. A handler only takes note, and training acts at its next step boundary."""
 
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lra_bench.signals import handling
+from lra_bench.signal_handling import handling
 
 # In rising priority: a job that is cancelled after Slurm's warning must not be taken for one to requeue.
 STOP_SIGNALS = (signal.SIGUSR1, signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
@@ -23,8 +22,7 @@ class Interrupted(Exception):
 def noting_stop_signals() -> Iterator[set[int]]:
     """The stop signals that have arrived so far. Outside the main thread, Python delivers none."""
     received: set[int] = set()
-    handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    with handling(handled, lambda number, _: received.add(number)):
+    with handling(STOP_SIGNALS, lambda number, _: received.add(number)):
         yield received
 
 

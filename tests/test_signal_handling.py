@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from lra_bench.signals import handling
+from lra_bench.signal_handling import handling
 
 SIGNALS = (signal.SIGHUP, signal.SIGUSR2)
 

@@ -1,0 +1,105 @@
+"""The files in a run's folder."""
+
+import dataclasses
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lra_bench.errors import UserError
+from lra_bench.files import Damaged, write_json
+from lra_bench.runs.record import Progress, RunRecord
+from lra_bench.runs.stored import read_stored
+
+FORMAT_VERSION = 1
+RECORD_REMEDY = "Delete that file and run the same train or sweep command: it is written again from last.ckpt."
+
+
+@dataclass
+class _Count:
+    attempts: int
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def record_file(self) -> Path:
+        return self.path / "result.json"
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def curves_file(self) -> Path:
+        """Columns: step, epoch, lr, then `train/NAME` and `val/NAME`; a cell is empty where not measured."""
+        return self.path / "curves.csv"
+
+    @property
+    def progress_file(self) -> Path:
+        return self.path / "progress.json"
+
+    @property
+    def attempt_file(self) -> Path:
+        return self.path / "attempt.json"
+
+    @property
+    def encoding_file(self) -> Path:
+        return self.path / "encoding.json"
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "run.log"
+
+    @property
+    def lock_file(self) -> Path:
+        """Locked for as long as a process trains this run."""
+        return self.path / "run.lock"
+
+    @property
+    def last_checkpoint(self) -> Path:
+        return self.path / "last.ckpt"
+
+    @property
+    def best_checkpoint(self) -> Path:
+        return self.path / "best.ckpt"
+
+    def read_record(self) -> RunRecord | None:
+        """How the latest attempt ended. None while it goes on, or if it was killed."""
+        record = read_stored(RunRecord, self.record_file, FORMAT_VERSION, RECORD_REMEDY, name=self.path.name)
+        if record and not record.status.is_ending:
+            raise Damaged(f"{self.record_file} is damaged: its status is '{record.status}'. {RECORD_REMEDY}")
+        return record
+
+    def write_record(self, record: RunRecord) -> None:
+        _write(record, self.record_file)
+
+    def read_progress(self) -> Progress | None:
+        return _read_if_sound(Progress, self.progress_file)
+
+    def write_progress(self, progress: Progress) -> None:
+        _write(progress, self.progress_file)
+
+    def attempts(self) -> int:
+        """How many have begun. Events are ordered by this number, which a copy of the folder keeps."""
+        count = _read_if_sound(_Count, self.attempt_file)
+        return count.attempts if count else 0
+
+    def begin_attempt(self) -> None:
+        """Call this with the run's lock held. The old record goes first, so a record is always the latest attempt's."""
+        for path in (self.record_file, *self.path.glob(".*.tmp")):
+            path.unlink(missing_ok=True)
+        _write(_Count(self.attempts() + 1), self.attempt_file)
+
+
+def _write(instance: Any, path: Path) -> None:
+    write_json(path, {"format_version": FORMAT_VERSION, **dataclasses.asdict(instance)})
+
+
+def _read_if_sound(schema: type, path: Path) -> Any:
+    """For files that hold no result, and that the next attempt writes again."""
+    with suppress(UserError):
+        return read_stored(schema, path, FORMAT_VERSION, remedy="")
+    return None

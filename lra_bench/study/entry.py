@@ -1,0 +1,29 @@
+"""Train one entry of a manifest, in a local launcher's process or in a Slurm job."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lra_bench.config.identity import run_name
+from lra_bench.config.resolve import config_from_dict
+from lra_bench.config.task import load_task
+from lra_bench.sweeps.manifest import Entry
+from lra_bench.sweeps.slurm.code import mismatch
+
+if TYPE_CHECKING:
+    from lra_bench.training.run import Outcome
+
+
+def train_entry(entry: Entry, out: Path) -> "Outcome":
+    """Torch is imported last, so that a job whose task or data has changed is refused at once."""
+    from lra_bench.data import prepare
+
+    config = config_from_dict(entry.config, f"The manifest entry {entry.name}")
+    task = load_task(config.task)
+    if run_name(config, task) != entry.name:
+        raise mismatch(f"the task {config.task} has changed")
+    if prepare(task, download=False).info.fingerprint != entry.data:
+        raise mismatch(f"the data of the task {task.name} has changed")
+
+    from lra_bench.training.run import run
+
+    return run(config, out)
