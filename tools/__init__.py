@@ -1,0 +1,1 @@
+"""Programs for those who have a clone. The wheel does not carry them."""
