@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 from unittest import mock
 
@@ -17,11 +18,10 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import parse_overrides
 from lra_bench.config.task import load_task
 from lra_bench.data import prepare
-from lra_bench.data.sampling import TrainingOrder, evaluation_parts
-from lra_bench.training.metrics import Scorer
-from lra_bench.training.optimizer import build_optimizer
+from lra_bench.data.sampling import evaluation_parts
+from lra_bench.training.lightning import SequenceModule, TaskDataModule
+from lra_bench.training.lightning.optimizer import build_optimizer
 from lra_bench.training.run import run
-from lra_bench.training.saved import model_for
 
 STEPS, ROUNDS = 30, 5
 
@@ -29,25 +29,22 @@ STEPS, ROUNDS = 30, 5
 def bare_seconds(config: RunConfig) -> float:
     task = load_task(config.task)
     data = prepare(task)
-    split, train = data.split("train"), config.train
-    order = TrainingOrder(len(split), train.batch_size, config.seed, split.lengths if train.bucket else None)
-    batches = [
-        [None if array is None else torch.from_numpy(array) for array in split.batch(indices)]
-        for indices in order.rest_of_epoch(0, STEPS)
-    ]
-    model, scorer = model_for(config, data.info), Scorer(task, data.info.n_outputs)
-    optimizer = build_optimizer(model.parameter_groups(), train, fused=False)
+    module = SequenceModule.of(config, task, data)
+    model, objective = module.model, module.objective
+    batches = list(islice(TaskDataModule(config, data, objective).train_dataloader(), STEPS))
+    optimizer = build_optimizer(model, config.train)
     start = time.monotonic()
     for inputs, lengths, targets in batches:
         optimizer.zero_grad()
-        scorer.loss(model(inputs, lengths), targets).backward()
+        total, count = objective.training_loss(model(inputs, lengths), targets)
+        (total / count).backward()
         optimizer.step()
     return (time.monotonic() - start) / len(batches)
 
 
 def run_seconds(config: RunConfig) -> float:
     # Evaluation is not timed, so one batch of it will do.
-    brief = mock.patch("lra_bench.training.datamodule.evaluation_parts", lambda *a: evaluation_parts(*a)[:1])
+    brief = mock.patch("lra_bench.training.lightning.data.evaluation_parts", lambda *a: evaluation_parts(*a)[:1])
     with brief, tempfile.TemporaryDirectory() as out:
         return run(config, Path(out)).record.cost["train_seconds"] / STEPS
 

@@ -1,9 +1,11 @@
 """`lra_bench.build` and `lra_bench.train`."""
 
+import pickle
 import signal
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pytorch_lightning as pl
@@ -50,7 +52,8 @@ def train(*settings: str, out: Path | str = "runs", callbacks: Sequence[pl.Callb
     """
     config, out = _resolved(settings), Path(out).expanduser()
     if config.trainer.devices > 1:
-        _require_importable(callbacks)
+        for callback in callbacks:
+            _require_sendable(callback)
     prepare(load_task(config.task))
     check_fits(config)
     with _TURN, isolate_rng(include_cuda=False):
@@ -70,9 +73,12 @@ def _resolved(settings: Sequence[str]) -> RunConfig:
     return Resolver().resolve(parse_overrides(settings))
 
 
-def _require_importable(callbacks: Sequence[pl.Callback]) -> None:
-    if names := [type(each).__name__ for each in callbacks if type(each).__module__ == "__main__"]:
-        raise UserError(
-            f"With trainer.devices above 1, other processes must import each callback. Move {', '.join(names)} "
-            "from the script or notebook into a module."
-        )
+def _require_sendable(callback: pl.Callback) -> None:
+    """Ranks that are started here get a pickle of each callback, and cannot import a script's or notebook's class."""
+    with suppress(pickle.PicklingError, AttributeError, TypeError):
+        if b"__main__" not in pickle.dumps(callback):
+            return
+    raise UserError(
+        f"With trainer.devices above 1, each process needs a copy of the callback {type(callback).__name__}. Define "
+        "it in a module that they can import, with no lambda or open file among its attributes."
+    )

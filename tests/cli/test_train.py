@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from lra_bench import __version__
 from lra_bench.errors import UserError
 from lra_bench.training.runner.module import ResumableModule
 from tests.training.support import before
@@ -80,3 +81,28 @@ def test_a_mistake_is_refused_before_anything_is_written(invoke, tmp_path, argum
     with pytest.raises(UserError, match=message):
         invoke(*arguments)
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_dry_run_writes_nothing_and_says_what_training_then_says(invoke, tmp_path, monkeypatch):
+    monkeypatch.setenv("LRA_BENCH_DATA", str(tmp_path / "cache"))
+    assert "not prepared yet" in invoke("train", *TINY, "--dry-run").stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["short.yaml"]
+    invoke("data", "prepare", "short.yaml")
+    plan = invoke("train", *TINY, "--dry-run").stdout
+    assert not (tmp_path / "runs").exists()
+    assert invoke("train", *TINY).stdout.startswith(plan)
+    (folder,) = (tmp_path / "runs").iterdir()
+    parameters = json.loads((folder / "result.json").read_text())["cost"]["parameters"]
+    for words in ("96 training examples", f": {parameters:,} parameters", "3 steps (1 epoch)", "CPU", folder.name):
+        assert words in plan
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_a_model_beyond_the_memory_is_refused_from_its_size(invoke, tmp_path, flags):
+    with pytest.raises(UserError, match="GB before any activation"):
+        invoke("train", *TINY[:2], *TINY[3:], "model.d_model=1000000", f"trainer.max_parameters={10**15}", *flags)
+    assert not (tmp_path / "runs").exists()
+
+
+def test_the_version_is_shown(invoke):
+    assert invoke("--version").stdout == f"lra-bench {__version__}\n"

@@ -64,6 +64,10 @@ def tiny(task, settings=None):
     return resolve({"task": str(task), **TINY, **(settings or {})})
 
 
+def tiny_arguments(task, settings=None):
+    return [f"{key}={value}" for key, value in {"task": task, **TINY, **(settings or {})}.items()]
+
+
 def folder_of(config, out):
     return RunFolder(out / run_name(config, load_task(config.task)))
 

@@ -1,4 +1,5 @@
 import signal
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -6,6 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lra_bench.training.evaluate import evaluate
+from lra_bench.training.lightning import SeedEachStep
 from lra_bench.training.run import run
 from lra_bench.training.runner.module import ResumableModule
 from lra_bench.training.runner.tracking import Tracking
@@ -129,3 +131,27 @@ def test_steps_on_a_gpu_never_synchronise_with_the_host(task, tmp_path, model):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert precisions == {"high"}
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "trainer.connectors.signal_connector._SignalConnector.register_signal_handlers",
+        "loops.training_epoch_loop._TrainingEpochLoop._broadcast_sigterm_tensor",
+    ],
+)
+def test_a_lightning_without_a_method_that_is_switched_off_is_refused(task, tmp_path, monkeypatch, method):
+    monkeypatch.delattr(f"pytorch_lightning.{method}")
+    outcome = run(tiny(task), tmp_path)
+    assert (outcome.record.status, outcome.progressed) == ("failed", False)
+    assert method.rpartition(".")[2] in outcome.record.error
+
+
+def test_each_rank_and_micro_batch_draws_its_own_dropout_and_a_resumed_step_the_same():
+    def draw(first_step=0, step=3, micro_batch=0, rank=0):
+        trainer = SimpleNamespace(global_step=step, accumulate_grad_batches=2, global_rank=rank)
+        SeedEachStep(0, first_step).on_train_batch_start(trainer, torch.empty(0), None, 2 * step + micro_batch)
+        return torch.rand(()).item()
+
+    assert draw() == draw(first_step=2, step=1)
+    assert len({draw(), draw(step=4), draw(micro_batch=1), draw(rank=1)}) == 4

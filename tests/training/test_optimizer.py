@@ -1,10 +1,13 @@
+import math
+import re
 import signal
 
 import pytest
 import torch
 
-from lra_bench.config.schema import TrainConfig
-from lra_bench.training.lightning.optimizer import Schedule
+from lra_bench.config.schema import ModelConfig, TrainConfig
+from lra_bench.models import TaskShape, build_model
+from lra_bench.training.lightning.optimizer import Schedule, build_optimizer
 from lra_bench.training.run import run
 from lra_bench.training.runner.module import ResumableModule
 from tests.training.support import before, completed, curves, tiny
@@ -84,3 +87,62 @@ def test_gradients_are_clipped_to_the_given_norm(task, tmp_path):
     with before(ResumableModule, "on_train_batch_end", note):
         completed(tiny(task, {"train.clip_norm": 0.01, "train.max_steps": 2}), tmp_path)
     assert norms == pytest.approx([0.01, 0.01], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "rates"),
+    [
+        ({"schedule": "linear"}, [0.5, 1, 1, 0.75, 0.5, 0.25, 0, 0]),
+        ({"schedule": "constant"}, [0.5, 1, 1, 1, 1, 1, 1, 1]),
+        ({"schedule": "linear", "min_lr": 0.2}, [0.6, 1, 1, 0.8, 0.6, 0.4, 0.2, 0.2]),
+    ],
+)
+def test_other_schedules_and_a_floor_that_lifts_no_lower_rate(settings, rates):
+    optimizer = torch.optim.SGD([{"params": [torch.zeros(1, requires_grad=True)], "lr": lr} for lr in (1.0, 0.0)])
+    scheduler, found = Schedule.of(TrainConfig(warmup_steps=2, **settings), total_steps=6).scheduler(optimizer), []
+    for _ in rates:
+        found += scheduler.get_last_lr()
+        optimizer.step()
+        scheduler.step()
+    assert (found[::2], set(found[1::2])) == (pytest.approx(rates), {0})
+
+
+def token_model():
+    return build_model(ModelConfig(d_model=4, n_layers=1, d_state=4), TaskShape(8, 2, vocab_size=5), seed=0).double()
+
+
+@pytest.mark.parametrize(
+    ("settings", "decayed"),
+    [
+        ({}, r"\.C|(linear|head)\.weight"),
+        ({"weight_decay_on": "matrices+skip"}, r"\.C|(linear|head)\.weight|skip"),
+        ({"weight_decay_on": "all"}, r"\.C|weight|bias|skip"),
+        ({"weight_decay": 0, "ssm_weight_decay": 0.1}, r"kernel\.(?!C|log_dt)"),
+    ],
+)
+def test_a_step_without_gradients_shrinks_just_the_parameters_that_decay(settings, decayed):
+    model = token_model()
+    for parameter in model.parameters():
+        parameter.data.fill_(1)
+        parameter.grad = torch.zeros_like(parameter)
+    build_optimizer(model, TrainConfig(**settings)).step()
+    shrunk = [name for name, parameter in model.named_parameters() if (parameter < 1).all()]
+    assert shrunk == [name for name, _ in model.named_parameters() if re.search(decayed, name)]
+
+
+@pytest.mark.parametrize("name", ["adamw", "adam", "sgd"])
+def test_each_optimizer_follows_its_formula(name):
+    model, (lr, decay, beta1, beta2) = token_model(), (0.1, 0.3, 0.5, 0.8)
+    optimizer = build_optimizer(model, TrainConfig(optimizer=name, lr=lr, weight_decay=decay, beta1=beta1, beta2=beta2))
+    weight, mean, square = model.head.weight[0, 0].item(), 0, 0
+    for step, gradient in enumerate([1.0, -3.0, 0.5], 1):
+        model.head.weight.grad = torch.full_like(model.head.weight, gradient)
+        optimizer.step()
+        if name == "adamw":
+            weight *= 1 - lr * decay
+        else:
+            gradient += decay * weight
+        mean, square = beta1 * mean + gradient, beta2 * square + (1 - beta2) * gradient**2
+        adams = mean * (1 - beta1) / (1 - beta1**step) / math.sqrt(square / (1 - beta2**step))
+        weight -= lr * (mean if name == "sgd" else adams)
+    assert model.head.weight[0, 0].item() == pytest.approx(weight, rel=1e-6)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pytorch_lightning as pl
+import torch.distributed as dist
 from torch.utils.data import DataLoader, DistributedSampler
 
 from lra_bench.config.schema import RunConfig
@@ -61,16 +63,19 @@ class TaskDataModule(pl.LightningDataModule):
 
     def evaluation_loader(self, dataset: SplitDataset, by_length: bool = True) -> DataLoader:
         """Every example once over all ranks. Sorting them by length saves padding."""
-        rank, ranks, accumulate = self._layout
-        size = math.ceil(self.config.train.batch_size / (accumulate * ranks))
-        parts = evaluation_parts(len(dataset), dataset.split.lengths if by_length else None, size, rank, ranks)
-        return self._loader(dataset, [MicroBatchPlan(part.indices) for part in parts])
+        return self._loader(dataset, partial(self._evaluation_plans, dataset, by_length))
 
     @property
     def _layout(self) -> _Layout:
         if self.trainer is None:
-            return _Layout()
+            return _Layout(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else _Layout()
         return _Layout(self.trainer.global_rank, self.trainer.world_size, self.trainer.accumulate_grad_batches)
+
+    def _evaluation_plans(self, dataset: SplitDataset, by_length: bool, epoch: int) -> list[MicroBatchPlan]:
+        rank, ranks, accumulate = self._layout
+        size = math.ceil(self.config.train.batch_size / (accumulate * ranks))
+        parts = evaluation_parts(len(dataset), dataset.split.lengths if by_length else None, size, rank, ranks)
+        return [MicroBatchPlan(part.indices) for part in parts]
 
     def _epoch_plans(self, epoch: int) -> list[MicroBatchPlan]:
         return self._training_plans(self.order.epoch(epoch))
@@ -84,7 +89,7 @@ class TaskDataModule(pl.LightningDataModule):
                 plans.append(MicroBatchPlan(part.indices, part.examples / len(part.indices), even_count))
         return plans
 
-    def _loader(self, dataset: SplitDataset, plans: "_Plans") -> DataLoader:
+    def _loader(self, dataset: SplitDataset, plans: Callable[[int], list[MicroBatchPlan]]) -> DataLoader:
         return DataLoader(
             dataset,
             sampler=_PlanSampler(plans),
@@ -95,26 +100,19 @@ class TaskDataModule(pl.LightningDataModule):
         )
 
 
-_Plans = list[MicroBatchPlan] | Callable[[int], list[MicroBatchPlan]]
-
-
 class _PlanSampler(DistributedSampler):
-    """One rank's plans: the same in every pass, or a function of the epoch.
+    """One rank's plans for each epoch, made when they are needed: a loader may be older than its ranks.
 
     Lightning would share out any other kind of sampler a second time, and pad it with repeated examples.
     """
 
-    def __init__(self, plans: _Plans) -> None:
+    def __init__(self, plans: Callable[[int], list[MicroBatchPlan]]) -> None:
         super().__init__([], num_replicas=1, rank=0, shuffle=False)  # type: ignore[arg-type]
         self._plans = plans
-        self._count = len(self._of_epoch())
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._plans(self.epoch))
 
     def __iter__(self) -> Iterator[MicroBatchPlan]:
-        yield from self._of_epoch()
+        yield from self._plans(self.epoch)
         self.epoch += 1  # For a loop that never calls `set_epoch`.
-
-    def _of_epoch(self) -> list[MicroBatchPlan]:
-        return self._plans(self.epoch) if callable(self._plans) else self._plans

@@ -1,6 +1,7 @@
 """The data module of a run that can stop and go on at any step."""
 
 import math
+from functools import partial
 
 from torch.utils.data import DataLoader
 
@@ -8,6 +9,7 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.data.prepared import PreparedData
 from lra_bench.objectives import Objective
 from lra_bench.training.lightning import TaskDataModule
+from lra_bench.training.lightning.dataset import MicroBatchPlan
 from lra_bench.training.runner.state import TrainingState
 from lra_bench.training.runner.stop_signals import ignore_stop_signals
 
@@ -35,4 +37,5 @@ class ResumableData(TaskDataModule):
         batches: list = []
         while step + len(batches) < next_validation:
             batches += self.order.rest_of_epoch(step + len(batches), next_validation)
-        return self._loader(self.train_set, self._training_plans(batches))
+        plans = self._training_plans(batches)
+        return self._loader(self.train_set, lambda epoch: plans)

@@ -1,0 +1,52 @@
+import pytest
+
+from lra_bench.config.resolve import Resolver, load_recipe
+from lra_bench.config.settings import parse_overrides
+from lra_bench.errors import UserError
+
+
+def resolved(line):
+    return Resolver().resolve(parse_overrides(line.split()))
+
+
+@pytest.mark.parametrize("task", load_recipe("published").tasks)
+def test_the_published_recipe_clips_and_decays_as_the_commit_that_it_cites(task):
+    config = resolved(f"task={task} recipe=published")
+    expected = (2.0, "matrices+skip") if task == "scifar" else (None, "all")
+    assert (config.model.clip_b, config.train.weight_decay_on) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train.optimizer=adamx", "Did you mean 'adam"),
+        ("train.schedule=step", "train.schedule cannot be"),
+        ("train.label_smoothing=1", "must be below 1"),
+        ("train.beta2=-0.1", "cannot be negative"),
+        ("train.patience=0", "above zero"),
+        ("train.validate_every=0", "above zero"),
+        ("train.min_lr=1", "cannot exceed"),
+        *((f"train.class_weights={text}", "a weight for each class") for text in ("3", "[0,0]", "[1,-1]", "[a]", "[]")),
+        ("train.init_from=~nobody-at-all/run", "a finished run"),
+        *(
+            (f"model.{size}", "trainer.max_parameters")
+            for size in ("d_model=1000000", "d_model=16384", "d_state=50000")
+        ),
+        ("model.n_layers=100000000", "trainer.max_parameters"),
+    ],
+)
+def test_an_impossible_value_is_refused(line, message):
+    with pytest.raises(UserError, match=message):
+        resolved(f"task=delay {line}")
+
+
+def test_equal_class_weights_have_one_spelling():
+    weights = resolved("task=delay train.class_weights=[1,2.0]").train.class_weights
+    assert repr(weights) == "[1.0, 2.0]"
+
+
+def test_a_regression_task_takes_no_setting_for_classes(tmp_path):
+    task = tmp_path / "task.yaml"
+    task.write_text("source: {kind: arrays, path: x.npz}\ninput: {kind: series}\nobjective: regression")
+    with pytest.raises(UserError, match="need classes"):
+        resolved(f"task={task} train.label_smoothing=0.1")
