@@ -11,8 +11,6 @@ from itertools import islice
 from pathlib import Path
 from unittest import mock
 
-import torch
-
 from lra_bench.config.resolve import Resolver
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import parse_overrides

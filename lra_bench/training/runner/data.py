@@ -1,7 +1,6 @@
 """The data module of a run that can stop and go on at any step."""
 
 import math
-from functools import partial
 
 from torch.utils.data import DataLoader
 
@@ -9,7 +8,6 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.data.prepared import PreparedData
 from lra_bench.objectives import Objective
 from lra_bench.training.lightning import TaskDataModule
-from lra_bench.training.lightning.dataset import MicroBatchPlan
 from lra_bench.training.runner.state import TrainingState
 from lra_bench.training.runner.stop_signals import ignore_stop_signals
 
