@@ -92,11 +92,22 @@ def free_port():
         return str(free.getsockname()[1])
 
 
-def test_a_rank_that_waits_for_a_failed_one_is_ended_and_the_cause_recorded(task, tmp_path):
+def two_tasks():
     step = {"SLURM_JOB_ID": "1", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2", "SLURM_LOCALID": "0"}
     step |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    return [step | {"SLURM_PROCID": rank} for rank in "01"]
+
+
+def test_a_rank_that_cannot_join_ends_the_one_that_waits_for_it(task, tmp_path):
+    first, second = two_tasks()
+    tasks = [first, second | {"GLOO_SOCKET_IFNAME": "absent0"}]
+    assert exit_codes(tiny(task, {"trainer.devices": 2}), tmp_path, tasks) == [1, 1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_rank_that_waits_for_a_failed_one_is_ended_and_the_cause_recorded(task, tmp_path):
     config = tiny(task, FAILING)
-    assert exit_codes(config, tmp_path, [step | {"SLURM_PROCID": rank} for rank in "01"]) == [1, 1]
+    assert exit_codes(config, tmp_path, two_tasks()) == [1, 1]
     assert folder_of(config, tmp_path).read_record().error == "OutOfMemoryError: CUDA out of memory"
 
 

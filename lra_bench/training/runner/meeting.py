@@ -24,21 +24,34 @@ _NAME_THE_NETWORK = (
 @contextmanager
 def joined(ranks: Ranks, config: TrainerConfig, record_failure: RecordFailure) -> Iterator[Ranks]:
     assert ranks.store is not None
+    # Until they have met, no rank holds the run's lock, so none may write a record.
+    with ending_on_failure(ranks.store, record_failure=lambda _: None), _telling_of_failure(ranks):
+        _meet(ranks.store, ranks, config)
+    with ending_on_failure(ranks.store, record_failure):
+        try:
+            with _telling_of_failure(ranks):
+                yield ranks
+        finally:
+            dist.destroy_process_group()
+
+
+@contextmanager
+def _telling_of_failure(ranks: Ranks) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        ranks.first_failure(describe(error))
+        raise
+
+
+def _meet(store: dist.Store, ranks: Ranks, config: TrainerConfig) -> None:
     backend = "cpu:gloo,cuda:nccl" if wants_cuda(config) and torch.cuda.is_available() else "gloo"
     try:
-        _require_reachable(ranks.store, ranks.rank, ranks.size)
-        dist.init_process_group(backend, store=ranks.store, rank=ranks.rank, world_size=ranks.size)
+        _require_reachable(store, ranks.rank, ranks.size)
+        dist.init_process_group(backend, store=store, rank=ranks.rank, world_size=ranks.size)
     except RuntimeError as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"The ranks cannot connect to each other: {cause}\n{_NAME_THE_NETWORK}") from error
-    with ending_on_failure(ranks.store, record_failure):
-        try:
-            yield ranks
-        except Exception as error:
-            ranks.first_failure(describe(error))
-            raise
-        finally:
-            dist.destroy_process_group()
 
 
 def _require_reachable(store: dist.Store, rank: int, size: int) -> None:
