@@ -21,6 +21,7 @@ from lra_bench.config.task_schema import (
 from lra_bench.config.task_sources import KINDS, SPLITS, Source
 from lra_bench.config.yaml_file import read_yaml
 from lra_bench.errors import UserError, require_choice
+from lra_bench.files import expand_home
 
 MAX_LINEAGE = 16
 
@@ -119,7 +120,7 @@ def _with_ancestors(path: Path, descendants: tuple[Path, ...]) -> tuple[tuple[Pa
 
 def _absolute(path: Any, folder: Path) -> str | dict[str, Any]:
     if isinstance(path, str | int):
-        return str((folder / Path(str(path)).expanduser()).resolve())
+        return str((folder / expand_home(str(path))).resolve())
     if not isinstance(path, dict) or "train" not in path or any(isinstance(p, dict) for p in path.values()):
         raise UserError("source.path must be one path, or one for each split: {train: ..., test: ...}.")
     for split in path:

@@ -18,11 +18,11 @@ from platformdirs import user_cache_path
 from lra_bench.config.structured import departures, digest
 from lra_bench.config.task import Task
 from lra_bench.config.task_sources import Generated
-from lra_bench.data.integrity import Damaged, folder_name, open_verified, reading_stored, seal
+from lra_bench.data.integrity import DamagedData, folder_name, open_verified, reading_stored, seal
 from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, PreparedData
 from lra_bench.data.stamps import declared_functions, declared_paths, stamp
 from lra_bench.errors import UserError
-from lra_bench.files import write_json
+from lra_bench.files import expand_home, write_json
 from lra_bench.imports import modules_in
 from lra_bench.locks import locked
 
@@ -30,7 +30,7 @@ _CURRENT = "current.json"
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("LRA_BENCH_DATA") or user_cache_path("lra-bench")).expanduser().resolve()
+    return expand_home(os.environ.get("LRA_BENCH_DATA") or user_cache_path("lra-bench")).resolve()
 
 
 def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = True) -> PreparedData:
@@ -38,22 +38,27 @@ def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = Tru
 
     With `download=False` the network is never used. A damaged copy is imported again, if its source is at hand.
     """
-    with suppress(Damaged):
-        if not sources and (data := cached(task)):
-            return data
+    if not sources and (data := cached(task)):
+        return data
     home = _home(task)
     home.parent.mkdir(parents=True, exist_ok=True)
     with locked(home.parent / f".{_key(task)}.lock"):
         try:
-            if not sources and (data := cached(task)):
+            if not sources and (data := _open_current(task)):
                 return data
-        except Damaged as damage:
+        except DamagedData as damage:
             return _repair(task, damage)
-        return _import(task, [Path(source).expanduser().absolute() for source in sources], download)
+        return _import(task, [expand_home(source).absolute() for source in sources], download)
 
 
 def cached(task: Task) -> PreparedData | None:
-    """The prepared data, unless there is none or the task's own files have been edited since."""
+    """The prepared data, unless there is none, it is damaged, or the task's own files have been edited since."""
+    with suppress(DamagedData):
+        return _open_current(task)
+    return None
+
+
+def _open_current(task: Task) -> PreparedData | None:
     current = _read_current(task)
     if current is None or not current.folder.is_dir() or stamp(task) not in (None, current.stamp):
         return None
@@ -62,7 +67,7 @@ def cached(task: Task) -> PreparedData | None:
 
 def imported_from(task: Task) -> list[Path]:
     """The paths that `--from` gave the latest import, if it took any and is still the task's data."""
-    with suppress(Damaged):
+    with suppress(DamagedData):
         if (current := _read_current(task)) and stamp(task) in (None, current.stamp):
             return current.sources
     return []
@@ -88,7 +93,7 @@ def _write_current(current: _Current) -> None:
     write_json(current.folder.parent / _CURRENT, {"format_version": FORMAT_VERSION, **content})
 
 
-def _repair(task: Task, damage: Damaged) -> PreparedData:
+def _repair(task: Task, damage: DamagedData) -> PreparedData:
     """Never downloads, and never puts other examples in the place of the damaged ones."""
     try:
         if damage.path.name == _CURRENT:
@@ -131,7 +136,7 @@ def _home(task: Task) -> Path:
     return min(cache_root().glob(f"*-{key}"), default=cache_root() / f"{task.name}-{key}")
 
 
-def _import(task: Task, sources: list[Path], download: bool, replacing: Damaged | None = None) -> PreparedData:
+def _import(task: Task, sources: list[Path], download: bool, replacing: DamagedData | None = None) -> PreparedData:
     from lra_bench.data.build import build
     from lra_bench.data.reading import Reading
     from lra_bench.data.sources import locate, read
@@ -166,7 +171,7 @@ def _publish(staging: Path, home: Path) -> Path:
     folder = home / folder_name(staging)
     try:
         open_verified(folder)
-    except Damaged:  # It is new, or a damaged copy is in the way.
+    except DamagedData:  # It is new, or a damaged copy is in the way.
         shutil.rmtree(folder, ignore_errors=True)
         home.mkdir(exist_ok=True)
         staging.rename(folder)

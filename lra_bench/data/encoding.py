@@ -16,7 +16,7 @@ from lra_bench.config.task_sources import KINDS, TEXT_INPUTS, ArraySource, Sourc
 from lra_bench.data.cache import cached, imported_from, prepare
 from lra_bench.data.encoders import Encoder, encoder_for
 from lra_bench.data.encoders.real import PixelEncoder
-from lra_bench.data.integrity import Damaged, reading_stored
+from lra_bench.data.integrity import reading_stored
 from lra_bench.data.prepared import DataInfo, PreparedData, Storage, standardized
 from lra_bench.data.stamps import declared_paths
 from lra_bench.errors import UserError
@@ -111,10 +111,14 @@ class Encoding:
             cuts.append(was_cut)
         return EncodedInput(sequences, any(cuts))
 
-    def batch(self, examples: Sequence[EncodedInput]) -> tuple[np.ndarray, np.ndarray]:
-        """Inputs and lengths, as in a `Batch`."""
+    def batch(self, examples: Sequence[EncodedInput], length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs and lengths as in a `Batch`, padded to `length` or else to the longest."""
+        if not examples:
+            raise UserError("Give at least one input.")
         lengths = np.array([list(map(len, example.sequences)) for example in examples], np.int64)
-        is_present = np.arange(lengths.max()) < lengths[..., None]
+        if length is not None and lengths.max() > length:
+            raise UserError(f"An input has {lengths.max():,} steps, which is more than the length of {length:,}.")
+        is_present = np.arange(length or lengths.max()) < lengths[..., None]
         steps = np.concatenate([sequence for example in examples for sequence in example.sequences])
         if self.info.channels is None:
             steps = steps.astype(np.int64).ravel()
@@ -127,10 +131,7 @@ class Encoding:
     def prepare(self, task: Task, download: bool = True) -> PreparedData:
         """Another task's examples and splits, at that task's length, in this vocabulary, classes and scale."""
         fixed = self._applied_to(task)
-        try:
-            own = cached(task)
-        except Damaged:
-            own = None
+        own = cached(task)
         if own and self._is_that_of(task, own):
             return own
         sources = imported_from(task)

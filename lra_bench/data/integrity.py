@@ -17,14 +17,13 @@ import numpy as np
 
 from lra_bench.config.structured import digest
 from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, OFFSETS, ORIGINS, TARGETS, VALUES, PreparedData, Storage
-from lra_bench.errors import UserError
-from lra_bench.files import write_json
+from lra_bench.files import Damaged, read_versioned_json, write_json
 
 SEAL = "verified.json"
 _SAMPLES, _SAMPLE_BYTES = 32, 1 << 17  # So a file of up to 4 MiB is read whole.
 
 
-class Damaged(UserError):
+class DamagedData(Damaged):
     """`fingerprint` is the one that the data should have, if that is still known."""
 
     def __init__(self, path: Path, fingerprint: str | None = None) -> None:
@@ -67,32 +66,27 @@ def folder_name(folder: Path) -> str:
 @contextmanager
 def reading_stored(path: Path, newest_version: int) -> Iterator[dict[str, Any]]:
     """The content of a versioned file. A later release's is refused, and any other fault counts as damage."""
+    if not path.exists():
+        raise DamagedData(path)
     try:
-        content = json.loads(path.read_bytes())
-        if content["format_version"] <= newest_version:
-            yield content
-            return
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise Damaged(path) from error
-    raise UserError(
-        f"{path} has format version {content['format_version']}, and this release reads up to {newest_version}. "
-        "Upgrade lra-bench."
-    )
+        yield read_versioned_json(path, newest_version)
+    except (Damaged, KeyError, TypeError) as error:
+        raise DamagedData(path) from error
 
 
 def open_verified(folder: Path) -> PreparedData:
-    """Raises `Damaged` unless the files are those that the import wrote."""
+    """Raises `DamagedData` unless the files are those that the import wrote."""
     with reading_stored(folder / MANIFEST, FORMAT_VERSION):
         data = PreparedData(folder)
     if folder_name(folder) != folder.name:
-        raise Damaged(folder / MANIFEST)
+        raise DamagedData(folder / MANIFEST)
     for name, size in data.file_sizes.items():
         if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-            raise Damaged(folder / name, data.info.fingerprint)
+            raise DamagedData(folder / name, data.info.fingerprint)
     if not _is_sealed(folder):
         before = _seal_for(folder)
         if not _is_intact(data):
-            raise Damaged(folder, data.info.fingerprint)
+            raise DamagedData(folder, data.info.fingerprint)
         _write_seal(folder, before)
     return data
 

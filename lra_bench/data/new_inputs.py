@@ -1,6 +1,7 @@
 """Inputs without labels, from files or from Python, read as a run's own source was."""
 
 import dataclasses
+import io
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,7 +21,7 @@ from lra_bench.errors import UserError
 
 NewInput = tuple[Origin, tuple[Any, ...]]  # One text, image or array, or the two of a pair.
 
-_TEXT_SUFFIXES = (".txt", ".text", ".md")
+_TEXT_SUFFIXES = (".txt", ".text")
 _CLEANING: dict[str, Callable[[str], str]] = {"table": table.tidy, "listops": listops.without_round_brackets}
 _USUAL_COLUMNS = {"listops": ["source"]}  # For a run that read no table. Other texts are under "text".
 _MOST_LISTED = 5
@@ -54,6 +55,7 @@ class InputFiles:
     encoding: Encoding
     names: Sequence[str] = ()  # Of the column or array, or of the two for a pair, in place of the run's own.
     by_line: bool = False  # Whether each line of a text file is an example.
+    left_out: Path | None = None  # The predictions' own file, which may lie among the inputs.
 
     def read(self, paths: Sequence[Path]) -> Iterator[NewInput]:
         for path in paths:
@@ -74,7 +76,7 @@ class InputFiles:
                 yield from found
                 return
         single = "images, " if self._kind == "pixels" else "text files, " if self._kind in TEXT_INPUTS else ""
-        raise UserError(f"Found no input in {path}. Give {single}.npy or .npz arrays, or CSV, TSV, JSON or Parquet.")
+        raise UserError(f"Found no example in {path}. Give {single}.npy or .npz arrays, or CSV, TSV, JSON or Parquet.")
 
     @property
     def _kind(self) -> str:
@@ -98,7 +100,7 @@ class InputFiles:
             source = dataclasses.replace(source, input=list(self.names))
         names = list(map(str, as_list(source.input)))
         known = {name: columns for name, columns in (self.encoding.columns or {}).items() if name in names}
-        for member in walk([path], lambda name: name.lower().endswith(suffixes) and not self._is_lines(name)):
+        for member in walk([path], lambda name: name.lower().endswith(suffixes) and self._may_be_table(name)):
             columns = Columns(names, table.label_columns(source), known if known.keys() == set(names) else None)
             with tempfile.TemporaryDirectory() as scratch:
                 file = table_files.copy(member, Path(scratch) / "table", source.encoding)
@@ -106,8 +108,10 @@ class InputFiles:
                     yield origin, inputs
             _warn_of_skipped(list(columns.surplus), f"column(s) of {file.origin} that the run was not trained on")
 
-    def _is_lines(self, name: str) -> bool:
-        return self.by_line and name.lower().endswith(_TEXT_SUFFIXES)
+    def _may_be_table(self, name: str) -> bool:
+        if self.left_out and Path(name).resolve() == self.left_out.resolve():
+            return False
+        return not (self.by_line and name.lower().endswith(_TEXT_SUFFIXES))
 
     def _usual_columns(self) -> list[str]:
         return _USUAL_COLUMNS.get(self.encoding.source.kind, ["text" if self._kind in TEXT_INPUTS else "x"])
@@ -126,6 +130,8 @@ class InputFiles:
             if self.by_line and self._kind in TEXT_INPUTS:
                 yield from _lines(member)
             elif content := folder.file_content(member.read(), self._kind, member.origin):
+                if member.origin == str(path) and isinstance(content, str) and "\n" in content.strip():
+                    print(f"Note: {path} is one example. To make each line one, add --lines.", file=sys.stderr)
                 yield Origin(member.origin), (content,)
             else:
                 unreadable.append(member.origin)
@@ -147,9 +153,10 @@ class InputFiles:
 
 
 def _lines(member: Member) -> Iterator[NewInput]:
-    for origin, line in member.lines():
-        if (text := decode(line, origin).rstrip("\r\n")).strip():
-            yield origin, (text,)
+    lines = io.StringIO(decode(member.read(), member.origin), newline=None)
+    for number, line in enumerate(lines, 1):
+        if not line.isspace():
+            yield Origin(member.origin, number, "line {}"), (line.removesuffix("\n"),)
 
 
 def _warn_of_skipped(names: list[str], what: str) -> None:

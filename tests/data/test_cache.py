@@ -177,3 +177,8 @@ def test_missing_data_says_what_to_supply(cache):
     with pytest.raises(UserError, match=r"(?s)pathfinder128/curv_contour_length_14.*prepare pathx --from"):
         prepare(load_task("pathx"))
     assert not imports_in(cache)
+
+
+def test_the_home_of_an_unknown_user_is_named(new_task):
+    with pytest.raises(UserError, match=r"mine\.yaml: The path ~nobody-here/x"):
+        new_task(source=SOURCE | {"path": "~nobody-here/x"}, input={"kind": "bytes"})

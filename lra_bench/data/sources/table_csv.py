@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice, tee
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lra_bench.config.task_sources import TableSource
 from lra_bench.data.archives import MAX_LINE_BYTES
@@ -92,7 +92,7 @@ def _records(path: Path, separator: str, quoted: bool) -> Iterator[_Record]:
     """Every row that is not an empty line."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     delimiter = separator if len(separator) == 1 else _STAND_IN
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     parse = partial(csv.reader, delimiter=delimiter, quoting=quoting, skipinitialspace=delimiter != " ")
     # `strict` refuses even spaces after a closing quote, so it checks a copy of the lines without them.
     padded_quote = re.compile(f'" +(?={re.escape(delimiter)}|$)')

@@ -20,7 +20,7 @@ from lra_bench.errors import UserError
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _PARQUET = (".parquet", ".pq")
-SUFFIXES = (".csv", ".tsv", ".tab", *_JSON, *_PARQUET)
+SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".tab", *_JSON, *_PARQUET)
 
 
 @dataclass
