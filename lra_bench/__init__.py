@@ -9,10 +9,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "build": "lra_bench.training.api",
     "train": "lra_bench.training.api",
+    "sweep": "lra_bench.study",
     "load_run": "lra_bench.training.saved",
 }
 
-__all__ = ["build", "load_run", "train"]
+__all__ = ["build", "load_run", "sweep", "train"]
 
 
 def __getattr__(name: str) -> Any:

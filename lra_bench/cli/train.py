@@ -9,7 +9,7 @@ from lra_bench.errors import UserError
 
 if TYPE_CHECKING:
     from lra_bench.config.schema import RunConfig
-    from lra_bench.results.record import RunRecord
+    from lra_bench.runs import RunRecord
 
 app = typer.Typer()
 
@@ -31,7 +31,7 @@ def train(
     from lra_bench.config.plugins import edited_plugins, warn_of_edits
     from lra_bench.config.task import load_task
     from lra_bench.data.cache import cached, prepare
-    from lra_bench.results.record import RunFolder
+    from lra_bench.runs import RunFolder
 
     config = _config(overrides or [], saved_config)
     task = load_task(config.task)

@@ -17,8 +17,9 @@ from lra_bench.config.settings import parse_overrides
 from lra_bench.config.task import load_task
 from lra_bench.data import prepare
 from lra_bench.errors import UserError
+from lra_bench.files import expand_home
 from lra_bench.models import check_plugins
-from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.runs import RunFolder, RunRecord
 from lra_bench.training.lightning import SequenceModule, TaskDataModule
 from lra_bench.training.parent import take_parent_weights
 from lra_bench.training.plan import check_fits
@@ -50,7 +51,7 @@ def train(*settings: str, out: Path | str = "runs", callbacks: Sequence[pl.Callb
 
     A run that fails raises an error, and Ctrl-C raises KeyboardInterrupt once the run is saved.
     """
-    config, out = _resolved(settings), Path(out).expanduser()
+    config, out = _resolved(settings), expand_home(out)
     if config.trainer.devices > 1:
         for callback in callbacks:
             _require_sendable(callback)

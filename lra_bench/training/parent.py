@@ -8,7 +8,7 @@ from lra_bench.config.identity import finished_run_name
 from lra_bench.config.schema import TrainConfig
 from lra_bench.errors import UserError
 from lra_bench.models import SequenceModel
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import read_checkpoint
 
 

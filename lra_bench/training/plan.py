@@ -10,7 +10,7 @@ from lra_bench.config.size import estimated_parameters
 from lra_bench.config.task import Task
 from lra_bench.data.prepared import PreparedData
 from lra_bench.errors import UserError
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.training.lightning import SequenceModule, TaskDataModule
 from lra_bench.training.parent import take_parent_weights
 from lra_bench.training.runner.devices import wants_cuda
@@ -25,9 +25,10 @@ def check_fits(config: RunConfig) -> None:
         require_memory(config.model, torch.device("cuda", 0))
 
 
+@rank_zero_only
 def announce(config: RunConfig, task: Task, data: PreparedData, folder: RunFolder) -> None:
     """Print the plan once, however many ranks a launcher has started, unless there is nothing left to train."""
-    if rank_zero_only.rank == 0 and not has_finished(folder):
+    if not has_finished(folder):
         print(describe_plan(config, task, data, folder), end="\n\n", flush=True)
 
 

@@ -10,7 +10,7 @@ from pytorch_lightning.callbacks import EarlyStopping, LambdaCallback, ModelChec
 
 import lra_bench
 from lra_bench.errors import UserError
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.training.lightning import SequenceModule
 from tests.training.support import as_srun_tasks, assert_same_run, curves, load, tiny_arguments
 

@@ -37,8 +37,8 @@ class FixKernels(pl.Callback):
     def __init__(self) -> None:
         self._fixed = ExitStack()
 
-    def _fix(self, trainer: pl.Trainer, module: Any) -> None:
-        self._fixed.enter_context(module.model.fixed_kernels())
+    def _fix(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        self._fixed.enter_context(pl_module.model.fixed_kernels())
 
     def _release(self, *_: Any, **__: Any) -> None:
         self._fixed.close()

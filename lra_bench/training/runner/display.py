@@ -14,7 +14,7 @@ import pytorch_lightning as pl
 import rich.progress
 from rich.console import Console
 
-from lra_bench.results.record import Progress, RunFolder
+from lra_bench.runs import Progress, RunFolder
 from lra_bench.training.runner.state import TrainingState
 
 _HEARTBEAT_SECONDS = 10

@@ -6,7 +6,7 @@ from typing import Any
 import pytorch_lightning as pl
 
 from lra_bench.config.task import Task
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import write_checkpoint
 from lra_bench.training.runner.data import ResumableData
 from lra_bench.training.runner.module import ResumableModule

@@ -7,7 +7,7 @@ from typing import Any
 import pytorch_lightning as pl
 
 from lra_bench.errors import describe
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import write_checkpoint
 from lra_bench.training.runner.module import ResumableModule
 from lra_bench.training.runner.state import Diverged

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lra_bench.objectives.batch import MicroBatch
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.training.runner.curves import CurvesFile, Dashboard
 from lra_bench.training.runner.data import ResumableData
 from lra_bench.training.runner.module import ResumableModule
