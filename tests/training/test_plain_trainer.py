@@ -111,6 +111,14 @@ def test_the_kernels_train_after_a_validation_that_broke_off(task):
     assert all(parameter.grad is not None for parameter in module.parameters())
 
 
+def test_overfit_batches_repeats_one_whole_batch(task):
+    seen = []
+    note = LambdaCallback(on_train_batch_start=lambda trainer, module, batch, _: seen.append(batch.inputs))
+    trainer(max_epochs=2, overfit_batches=1, callbacks=[note]).fit(*build(task))
+    assert seen[0].ndim == 3
+    assert torch.equal(*seen)
+
+
 def test_a_trainer_without_an_end_needs_the_length_of_the_schedule(task):
     with pytest.raises(UserError, match=r"train\.schedule_steps"):
         trainer(max_epochs=-1).fit(*build(task))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pytorch_lightning as pl
 import torch.distributed as dist
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler, SequentialSampler
 
 from lra_bench.config.schema import RunConfig
 from lra_bench.data.prepared import PreparedData
@@ -78,7 +78,8 @@ class TaskDataModule(pl.LightningDataModule):
         return [MicroBatchPlan(part.indices) for part in parts]
 
     def _epoch_plans(self, epoch: int) -> list[MicroBatchPlan]:
-        return self._training_plans(self.order.epoch(epoch))
+        is_overfitting = self.trainer is not None and self.trainer.overfit_batches > 0
+        return self._training_plans(self.order.epoch(0 if is_overfitting else epoch))
 
     def _training_plans(self, batches: list[np.ndarray]) -> list[MicroBatchPlan]:
         rank, ranks, accumulate = self._layout
@@ -100,10 +101,11 @@ class TaskDataModule(pl.LightningDataModule):
         )
 
 
-class _PlanSampler(DistributedSampler):
+class _PlanSampler(DistributedSampler, SequentialSampler):
     """One rank's plans for each epoch, made when they are needed: a loader may be older than its ranks.
 
-    Lightning would share out any other kind of sampler a second time, and pad it with repeated examples.
+    Its bases keep Lightning from replacing it. Under DDP it would share out any other sampler a second time, padded
+    with repeated examples, and under `overfit_batches` it would put a sequential one in its place.
     """
 
     def __init__(self, plans: Callable[[int], list[MicroBatchPlan]]) -> None:
