@@ -21,7 +21,8 @@ def choose_device(config: TrainerConfig, local_rank: int = 0) -> torch.device:
         # Slurm's --gpus-per-task shows each task its own GPU alone.
         device = torch.device("cuda", local_rank % max(1, torch.cuda.device_count()))
         if failure := cuda_failure(device):
-            raise UserError(f"This run needs a GPU. {failure} To train on the CPU, set trainer.accelerator=cpu.")
+            why = "trainer.accelerator=cuda needs a GPU" if config.accelerator == "cuda" else "This job has a GPU"
+            raise UserError(f"{why}. {failure} To train on the CPU, set trainer.accelerator=cpu.")
         torch.cuda.set_device(device)
         return device
     if config.precision == "16":
