@@ -14,8 +14,9 @@ from lra_bench.files import write_json
 app = typer.Typer()
 
 _MODELS = ("dplr", "dplr,backend=keops", "dplr,backend=torch", "dense", "diagonal", "longconv", "transformer")
+_ALSO_ON_A_GPU = ("dplr,ops=fused", "diagonal,ops=fused", "diagonal,ops=chunked")
 _LENGTHS = (256, 1024, 4096, 16384, 65536)
-_MODEL_HELP = "A model with any settings (dplr,backend=keops) or an outside layer (module:Layer,key=value). Repeat it."
+_MODEL_HELP = "A model with any settings (dplr,ops=fused) or an outside layer (module:Layer,key=value). Repeat it."
 
 
 @app.command()
@@ -37,6 +38,7 @@ def speed(
     compiled: Annotated[bool, typer.Option("--compile", help="Put each contender through torch.compile.")] = False,
     repeats: Annotated[int, typer.Option(min=1)] = 5,
     limit: Annotated[float, typer.Option(min=0, help="Skip what is set to take more seconds than this.")] = 3,
+    tf32: Annotated[bool, typer.Option("--tf32", help="Allow TF32 matrix products on a GPU.")] = False,
     style: Annotated[str, typer.Option("--format", help="table or json.")] = "table",
     out: Annotated[Path | None, typer.Option(help="A folder for speed.json and speed.png.")] = None,
 ) -> None:
@@ -54,19 +56,22 @@ def speed(
     from lra_bench.diagnostics.speed.clock import matmul_rate
     from lra_bench.diagnostics.speed.contenders import PARTS, Setup, label_of
     from lra_bench.diagnostics.speed.output import SpeedReport
+    from lra_bench.ops.precision import matmul_precision
 
-    parts, contenders = list(dict.fromkeys(parts or PARTS)), list(dict.fromkeys(models or _MODELS))
+    parts = list(dict.fromkeys(parts or PARTS))
     for part in parts:
         require_choice("--part", part, PARTS)
     device = "cuda" if device == "auto" and torch.cuda.is_available() else device.replace("auto", "cpu")
     if not torch.cuda.is_available() if device == "cuda" else precision == "16":
         raise UserError("--device cuda and --precision 16 need a GPU. Use --device cpu, with 32 or bf16.")
 
-    setup = Setup(batch, width, state, layers, precision, device, compiled)
-    rate = matmul_rate(torch.device(device), setup.dtype)
+    contenders = list(dict.fromkeys(models or (_MODELS + _ALSO_ON_A_GPU if device == "cuda" else _MODELS)))
+    setup = Setup(batch, width, state, layers, precision, device, compiled, tf32=tf32 and device == "cuda")
+    with matmul_precision(setup.tf32):
+        rate = matmul_rate(torch.device(device), setup.dtype)
     report = SpeedReport(setup, contenders, repeats, rate, [])
     # An outside layer may print, and standard output may be JSON.
-    with Console(stderr=True).status("Starting") as status, redirect_stdout(sys.stderr):
+    with Console(stderr=True).status("Starting") as status, redirect_stdout(sys.stderr), matmul_precision(setup.tf32):
         benchmark = Benchmark(contenders, setup, repeats, limit, rate)
         for part in parts:
             for length in sorted(set(lengths or _LENGTHS)):

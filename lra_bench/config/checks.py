@@ -17,7 +17,7 @@ STATE_SPACE_KEYS = frozenset(
     )
 )
 _CHOICES = {
-    "model.norm": ("batch", "layer"),
+    "model.norm": ("batch", "layer", "rms"),
     "model.pool": ("mean", "last"),
     "train.select_on": ("val", "test"),
     "train.optimizer": ("adamw", "adam", "sgd"),

@@ -1,4 +1,4 @@
-"""Check the machine, every kernel backend on it, and a layer."""
+"""Check the machine, every operation and kernel backend on it, and a layer."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,13 +7,14 @@ import torch
 
 from lra_bench import catalog
 from lra_bench.config.schema import ModelConfig
-from lra_bench.diagnostics import conformance
+from lra_bench.diagnostics import conformance, operations
 from lra_bench.diagnostics.machine import Finding, attempt, check_site, optional, usable_device
 from lra_bench.diagnostics.oracle import worst_channel_error
 from lra_bench.models.build import KERNELS
-from lra_bench.ops import native
+from lra_bench.ops import native, triton
 from lra_bench.ops.backends import choose_backend, keops_failure
-from lra_bench.ops.fft_conv import convolve, convolve_reference
+from lra_bench.ops.registry import OPS
+from lra_bench.ops.table import Op
 
 _TOLERANCE = 1e-3
 
@@ -24,7 +25,9 @@ def check_machine() -> Iterator[Finding]:
     yield optional("fused CPU operations", native.failure(), "built for this processor")
     yield optional("KeOps", keops_failure(device), f"passes a forward and backward probe on {device}")
     yield Finding("DPLR's auto backend", "ok", ": ".join(choose_backend("auto", device)))
-    yield attempt("convolution", partial(_convolution, device))
+    yield optional("Triton", triton.failure(device), "can run the fused kernels here")
+    for op in OPS:
+        yield attempt(op.name, partial(_operation, op, device))
     for backbone, offered in catalog.STATE_SPACE_BACKBONES.items():
         for backend in offered.backends:
             for rule in offered.discretizations:
@@ -38,11 +41,16 @@ def check_layer(config: ModelConfig) -> Iterator[Finding]:
         yield attempt(f"layer {check.__name__.removeprefix('check_')}", partial(check, config))
 
 
-def _convolution(device: torch.device) -> str:
-    signal, kernel, skip = torch.randn(4, 3, 301), torch.randn(2, 4, 301), torch.randn(4)
-    expected = convolve_reference(signal.double(), kernel.double(), skip.double())
-    actual = convolve(signal.to(device), kernel.to(device), skip.to(device)).cpu()
-    return _within_tolerance(float((actual - expected).norm() / expected.norm()), "the direct sum")
+def _operation(op: Op, device: torch.device) -> str:
+    """Every implementation that this device can run, in values and gradients."""
+    errors = {
+        each.name: operations.worst_error(op, each, operations.example_on(op, device))
+        for each in op.implementations
+        if operations.runs_on(op, each, device)
+    }
+    for name, error in errors.items():
+        _within_tolerance(error, f"its reference, in the {name} implementation,")
+    return f"{', '.join(errors)}: {_within_tolerance(max(errors.values()), 'the float64 reference')}"
 
 
 def _kernel(backbone: str, rule: str, backend: str, device: torch.device) -> str:

@@ -39,9 +39,9 @@ def diagonalize(normal: Tensor) -> tuple[Tensor, Tensor]:
 
 def to_blocks(eigenvalues: Tensor) -> Tensor:
     """Complex (..., N/2) to a real block-diagonal matrix (..., N, N)."""
-    below = torch.stack([eigenvalues.imag, torch.zeros_like(eigenvalues.imag)], -1).flatten(-2)[..., :-1]
-    rotation = torch.diag_embed(below, -1)
-    return torch.diag_embed(eigenvalues.real.repeat_interleave(2, -1)) + rotation - rotation.mT
+    real, imag = eigenvalues.real, eigenvalues.imag
+    blocks = torch.stack([real, -imag, imag, real], -2).unflatten(-2, (2, 2))
+    return torch.diag_embed(blocks, dim1=-4, dim2=-2).flatten(-2).flatten(-3, -2)
 
 
 def to_modes(column: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lra_bench.models.norms import NORMS
+from lra_bench.ops.chunked import Responses
 from lra_bench.ops.gated_residual import gated_residual
 from lra_bench.ops.layout import from_channels, to_channels
 from lra_bench.ssm.layer import LayerState, SSMLayer
@@ -23,10 +24,10 @@ class Block(nn.Module):
         self.linear = nn.Linear(d_model, 2 * d_model)
         self.prenorm, self.dropout = prenorm, dropout
 
-    def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+    def forward(self, inputs: Tensor, mask: Tensor | None = None, responses: Responses | None = None) -> Tensor:
         """(batch, length, d_model) to the same shape. The layer sees zeros on padding: every norm leaves them."""
         normed = self.norm(inputs, mask) if self.prenorm else inputs
-        hidden = self.layer(normed) if isinstance(self.layer, SSMLayer) else self.layer(normed, mask)
+        hidden = self.layer(normed, responses) if isinstance(self.layer, SSMLayer) else self.layer(normed, mask)
         return self._finish(hidden, inputs, mask)
 
     def step(self, inputs: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
@@ -38,7 +39,7 @@ class Block(nn.Module):
     def _finish(self, hidden: Tensor, inputs: Tensor, mask: Tensor | None) -> Tensor:
         residual = to_channels(inputs)
         dropout = tied_dropout(residual, self.dropout) if self.training and self.dropout else None
-        hidden = to_channels(hidden).to(residual.dtype)
+        hidden = to_channels(hidden)
         output = from_channels(gated_residual(hidden, residual, self.linear.weight, self.linear.bias, dropout))
         return output if self.prenorm else self.norm(output, mask)
 
@@ -52,7 +53,7 @@ class Adapter(nn.Module):
         self.takes_mask = "mask" in inspect.signature(module.forward).parameters
 
     def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
-        inputs = inputs.contiguous() if mask is None else (inputs * mask[..., None]).contiguous()
+        inputs = inputs.contiguous() if mask is None else (inputs * mask[..., None].to(inputs.dtype)).contiguous()
         output = self.module(inputs, mask=mask) if self.takes_mask else self.module(inputs)
         # Recurrent layers, torch's and S4's among them, return their last state too.
         return output[0] if isinstance(output, tuple) else output
@@ -60,4 +61,5 @@ class Adapter(nn.Module):
 
 def tied_dropout(channels: Tensor, probability: float) -> Tensor:
     """Two sets of multipliers, (2, width, batch, 1): one draw for each sample and channel, held over time."""
-    return F.dropout(torch.ones(2, *channels.shape[:2], 1, dtype=channels.dtype, device=channels.device), probability)
+    dtype = torch.promote_types(channels.dtype, torch.float32)
+    return F.dropout(torch.ones(2, *channels.shape[:2], 1, dtype=dtype, device=channels.device), probability)

@@ -29,9 +29,9 @@ def build_model(config: ModelConfig, shape: TaskShape, seed: int) -> SequenceMod
     """Each layer has a random stream of its own, so one seed gives every backbone the same other weights."""
     layers = []
     for index in range(config.n_layers):
-        with _random_stream(seed, _LAYER_STREAM, index):
+        with random_stream(seed, _LAYER_STREAM, index):
             layers.append(build_layer(config, shape.max_length))
-    with _random_stream(seed, _SHARED_STREAM):
+    with random_stream(seed, _SHARED_STREAM):
         blocks = [build_block(config, layer) for layer in layers]
         final_norm = NORMS[config.norm](config.d_model) if config.prenorm else None
         return SequenceModel(shape, config.d_model, blocks, final_norm, config.pool)
@@ -71,7 +71,7 @@ def build_layer(config: ModelConfig, max_length: int) -> nn.Module:
 
 def check_plugins(config: ModelConfig) -> None:
     """Build one short layer and call it, so that a user's layer or initialization fails before any run starts."""
-    with _random_stream(0), torch.no_grad():
+    with random_stream(0), torch.no_grad():
         layer = build_layer(config, _PROBE_LENGTH)
         if config.backbone in KERNELS:
             return
@@ -106,10 +106,13 @@ def _build_other_layer(config: ModelConfig, max_length: int) -> nn.Module:
 
 
 @contextmanager
-def _random_stream(*key: int) -> Iterator[None]:
+def random_stream(*key: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed the global streams, which any module's constructor may draw from, and put them back afterwards."""
     seed = int(np.random.SeedSequence(key).generate_state(1)[0])
-    with torch.random.fork_rng(devices=[]), ExitStack() as stack:
+    gpus = [device] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus), ExitStack() as stack:
+        if gpus:
+            torch.cuda.manual_seed(seed)
         stack.callback(np.random.set_state, np.random.get_state())
         stack.callback(random.setstate, random.getstate())
         torch.default_generator.manual_seed(seed)

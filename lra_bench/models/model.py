@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from lra_bench.errors import UserError
+from lra_bench.models.block import Block
 from lra_bench.models.encoders import SeriesEncoder, TokenEncoder, sinusoidal_positions
 from lra_bench.models.heads import PairHead, pool
 from lra_bench.models.norms import BatchNorm
 from lra_bench.ops.backends import BackendChoice
+from lra_bench.ops.table import current_choice, using
 from lra_bench.ssm.kernel import Kernel
-from lra_bench.ssm.layer import LayerState, SSMLayer
+from lra_bench.ssm.layer import LayerState, SSMLayer, joint_responses
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class SequenceModel(nn.Module):
         if self.shape.paired:
             inputs, lengths = inputs.flatten(0, 1), None if lengths is None else lengths.flatten()
         mask = self._mask(inputs, lengths)
-        return self.head(pool(self.features(inputs, mask), mask, self.pooling))
+        return self.head(pool(self.features(inputs, mask), mask, self.pooling).to(self.encoder.weight.dtype))
 
     def features(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         """(batch, length, d_model), before pooling. `mask` is (batch, length), 0 on padding."""
@@ -71,12 +73,12 @@ class SequenceModel(nn.Module):
         if self.adds_positions:
             hidden = hidden + sinusoidal_positions(hidden)
         if mask is not None:
-            hidden = hidden * mask[..., None]
-        for block in self.blocks:
+            hidden = hidden * mask[..., None].to(hidden.dtype)
+        for block, prepared in zip(self.blocks, self._prepared(), strict=True):
             if self.recompute and torch.is_grad_enabled():
-                hidden = checkpoint(block, hidden, mask, use_reentrant=False, context_fn=self._recomputation)
+                hidden = checkpoint(block, hidden, mask, *prepared, use_reentrant=False, context_fn=self._recomputation)
             else:
-                hidden = block(hidden, mask)
+                hidden = block(hidden, mask, *prepared)
         return hidden if self.final_norm is None else self.final_norm(hidden, mask)
 
     def initial_state(self, batch: int) -> ModelState:
@@ -128,7 +130,16 @@ class SequenceModel(nn.Module):
         return list(dict.fromkeys(note for kernel in self.kernels for note in kernel.notes))
 
     def backend(self, device: torch.device | str) -> BackendChoice | None:
+        if any(layer.runs_in_chunks() for layer in self._of_type(SSMLayer)):
+            return BackendChoice("torch", "the chunked form needs only matrix products")
         return self.kernels[0].backend_on(torch.device(device)) if self.kernels else None
+
+    def candidate_ops(self) -> list[str]:
+        """The choices of operations that differ for this model on a GPU."""
+        with using("chunked"):
+            has_chunks = any(layer.runs_in_chunks() for layer in self._of_type(SSMLayer))
+        offers_keops = any(kernel.offers_keops for kernel in self.kernels)
+        return ["lean", *(["keops"] if offers_keops else []), *(["chunked"] if has_chunks else []), "fused"]
 
     def share_norm_statistics(self) -> None:
         """From now on, batch norm takes its statistics over all ranks."""
@@ -153,14 +164,27 @@ class SequenceModel(nn.Module):
         with _set_on_all(self._of_type(SSMLayer), "rate", rate):
             yield
 
+    def _prepared(self) -> list[tuple[Any, ...]]:
+        """For each block, the further arguments that are cheaper to compute for all blocks at once."""
+        layers = [block.layer for block in self.blocks if isinstance(block, Block)]
+        is_uniform = len(layers) == len(self.blocks) and all(isinstance(layer, SSMLayer) for layer in layers)
+        responses = joint_responses(layers) if is_uniform else None
+        return [(own,) for own in responses] if responses else [()] * len(self.blocks)
+
     def _recomputation(self) -> tuple[Any, Any]:
-        """A block's second pass must not count its batch in the running statistics again."""
-        return nullcontext(), _set_on_all(self._of_type(BatchNorm), "tracks_statistics", False)
+        return nullcontext(), self._second_pass(current_choice())
+
+    @contextmanager
+    def _second_pass(self, ops: str) -> Iterator[None]:
+        """It runs later, and on a GPU in another thread. It must not count its batch in the running statistics."""
+        with using(ops), _set_on_all(self._of_type(BatchNorm), "tracks_statistics", False):
+            yield
 
     def _mask(self, inputs: Tensor, lengths: Tensor | None) -> Tensor | None:
         if lengths is None:
             return None
-        return (torch.arange(inputs.shape[1], device=inputs.device) < lengths[:, None]).to(self.encoder.weight.dtype)
+        dtype = torch.promote_types(self.encoder.weight.dtype, torch.float32)  # 16 bits could not count it.
+        return (torch.arange(inputs.shape[1], device=inputs.device) < lengths[:, None]).to(dtype)
 
     def _of_type(self, kind: type) -> list[Any]:
         return [module for module in self.modules() if isinstance(module, kind)]

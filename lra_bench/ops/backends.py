@@ -7,6 +7,7 @@ import torch
 
 from lra_bench.errors import UserError
 from lra_bench.ops.cauchy import cauchy, cauchy_reference
+from lra_bench.ops.table import current_choice, using
 
 
 class BackendChoice(NamedTuple):
@@ -22,8 +23,11 @@ def choose_backend(requested: str, device: torch.device) -> BackendChoice:
         )
     if requested != "auto":
         return BackendChoice(requested, "set by model.backend")
-    if device.type != "cuda":
+    ops = current_choice()
+    if device.type != "cuda" and ops != "keops":
         return BackendChoice("blocked", "the fastest backend on a CPU")
+    if ops not in ("auto", "keops"):
+        return BackendChoice("blocked", f"it goes with the operations '{ops}'")
     if failure := keops_failure(device):
         return BackendChoice("blocked", f"KeOps failed its probe on {device}: {failure}")
     return BackendChoice("keops", f"KeOps passed a forward and backward probe on {device}")
@@ -33,7 +37,7 @@ def choose_backend(requested: str, device: torch.device) -> BackendChoice:
 def keops_failure(device: torch.device) -> str | None:
     """What goes wrong in a real forward and backward pass, or None. That KeOps imports proves nothing."""
     try:
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), using("keops"):
             _probe(device)
     except Exception as error:  # A missing compiler, header or driver each fails in its own way.
         return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
@@ -42,17 +46,13 @@ def keops_failure(device: torch.device) -> str | None:
 
 def _probe(device: torch.device) -> None:
     generator = torch.Generator().manual_seed(0)
-    # Six numerators, as in a bidirectional layer of rank one, so that the usual run compiles nothing more.
-    numerators, nodes, poles = (
-        torch.randn(shape, dtype=torch.complex64, generator=generator).to(device)
-        for shape in ((2, 6, 4), (2, 5), (2, 4))
-    )
+    numerators, nodes, poles, _ = cauchy.example(lambda *shape: torch.randn(shape, generator=generator).to(device))
     inputs = numerators.requires_grad_(), poles.requires_grad_()
     actual, expected = (
         (sums, *torch.autograd.grad(sums.abs().sum(), inputs))
         for sums in (
-            cauchy(numerators, nodes + 9, poles, "keops"),
-            cauchy_reference(numerators, nodes + 9, poles),
+            cauchy(numerators, nodes, poles, "keops"),
+            cauchy_reference(numerators, nodes, poles),
         )
     )
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4)

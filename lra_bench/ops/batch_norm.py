@@ -1,4 +1,4 @@
-"""Batch normalisation that leaves padding out and can pool its statistics over ranks.
+"""Batch normalization that leaves padding out and can pool its statistics over ranks.
 
 Values are (channels, positions). A mask is (positions,), 1 where a position is real and 0 where it is padding.
 """
@@ -10,7 +10,9 @@ import torch.distributed as dist
 from torch import Tensor
 
 from lra_bench.ops import native
-from lra_bench.ops.precision import without_autocast
+from lra_bench.ops.compiled import fusing_activations
+from lra_bench.ops.precision import at_least_float32, without_autocast
+from lra_bench.ops.table import Implementation, Op
 from lra_bench.ops.tiling import tiles
 
 EPSILON = 1e-5
@@ -28,9 +30,63 @@ def batch_norm(
     values: Tensor, weight: Tensor, bias: Tensor, mask: Tensor | None, across_ranks: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`batch_norm_reference`, with the mean and the unbiased variance that running statistics take."""
-    if not across_ranks and native.handles(values, weight, bias, values if mask is None else mask):
-        return _NativeBatchNorm.apply(values, weight, bias, mask)
-    return _BatchNorm.apply(values, weight, bias, mask, across_ranks)
+    return BATCH_NORM(values, weight, bias, mask, across_ranks)
+
+
+def _plain(
+    values: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mask: Tensor | None,
+    across_ranks: bool,
+    dtype: torch.dtype | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    wide = at_least_float32(values)
+    count = _count(wide, mask)
+    if mask is None:
+        variance, mean = torch.var_mean(wide, 1, correction=0)
+    else:
+        mean = (wide * mask).sum(1) / count.clamp(min=1)
+        variance = ((wide - mean[:, None]).square() * mask).sum(1) / count.clamp(min=1)
+    if across_ranks:
+        count, mean, variance = _pooled(count, mean, variance)
+    output = (wide - mean[:, None]) * (torch.rsqrt(variance + EPSILON) * weight)[:, None] + bias[:, None]
+    output = output if mask is None else output * mask
+    unbiased = variance * count / (count - 1).clamp(min=1)
+    return output.to(dtype or wide.dtype), mean.detach(), unbiased.detach()
+
+
+def _pooled(count: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
+    """The statistics over all ranks. Plain sums add up, and float64 keeps the variance that their difference holds."""
+    own = count.double() * torch.stack([torch.ones_like(mean), mean, variance]).double()
+    total, first, second = _sum_over_ranks(torch.stack([own[0], own[1], own[2] + own[1] * mean]))
+    total = total.clamp(min=1)
+    return tuple(each.to(mean.dtype) for each in (total, first / total, second / total - (first / total) ** 2))
+
+
+def _sum_over_ranks(values: Tensor) -> Tensor:
+    # The exchange stays outside any compiled graph, so that one rank and many run the same kind of kernel.
+    return torch.compiler.disable(_SumOverRanks.apply)(values)
+
+
+class _SumOverRanks(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        total = values.clone(memory_format=torch.contiguous_format)
+        dist.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return _SumOverRanks.apply(grad)
+
+
+def _run_lean(values: Tensor, weight: Tensor, bias: Tensor, *rest: Any) -> tuple[Tensor, Tensor, Tensor]:
+    return _BatchNorm.apply(*map(at_least_float32, (values, weight, bias)), *rest)
+
+
+def _fits_native(values: Tensor, weight: Tensor, bias: Tensor, mask: Tensor | None, across_ranks: bool) -> bool:
+    return not across_ranks and native.handles(values, weight, bias, values if mask is None else mask)
 
 
 class _BatchNorm(torch.autograd.Function):
@@ -117,3 +173,16 @@ def _moments(values: Tensor, mask: Tensor | None, across_ranks: bool) -> tuple[T
     mean = moments[1] / count
     variance = (moments[2] / count - mean**2).clamp(min=0)
     return count.to(values.dtype), mean.to(values.dtype), variance.to(values.dtype)
+
+
+BATCH_NORM = Op(
+    "batch_norm",
+    lambda values, weight, bias, mask, across_ranks: batch_norm_reference(values, weight, bias, mask),
+    (
+        fusing_activations(_plain, varying=((1,), (), (), (0,))),
+        Implementation("c++", lambda *arguments: _NativeBatchNorm.apply(*arguments[:4]), _fits_native),
+        Implementation("lean", _run_lean),
+        Implementation("torch", _plain),
+    ),
+    example=lambda draw: (draw(32, 111) + 3, draw(32), draw(32), None, False),
+)

@@ -4,6 +4,7 @@ The numerators share their denominators, so each reciprocal is computed once for
 Cauchy sums too, of the first and second power, so one primitive serves both passes.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from lra_bench.ops import keops
 from lra_bench.ops.precision import full_precision
+from lra_bench.ops.table import Draw, Implementation, Op
 from lra_bench.ops.tiling import even_slices
 
 CPU_TILE_SIZE = 2**17
@@ -22,15 +24,21 @@ def cauchy_reference(numerators: Tensor, nodes: Tensor, poles: Tensor) -> Tensor
     return (numerators[..., None] / (nodes[..., None, None, :] - poles[..., None, :, None])).sum(-2)
 
 
-def cauchy(numerators: Tensor, nodes: Tensor, poles: Tensor, backend: str) -> Tensor:
-    """`cauchy_reference` without its poles × nodes tensor. `backend` is "keops" or "torch"."""
+def _plain_cauchy(numerators: Tensor, nodes: Tensor, poles: Tensor, backend: str) -> Tensor:
+    """In double precision, which neither autocast nor TF32 touches in either pass."""
+    reciprocals = 1 / (nodes.to(torch.complex128)[..., None, :] - poles[..., None])
+    return (numerators.to(torch.complex128) @ reciprocals).to(numerators.dtype)
+
+
+def _reduced(engine: str, numerators: Tensor, nodes: Tensor, poles: Tensor, backend: str) -> Tensor:
+    """`cauchy_reference` without its poles × nodes tensor. `engine` is "keops" or "torch"."""
     leading = torch.broadcast_shapes(numerators.shape[:-2], nodes.shape[:-1], poles.shape[:-1])
 
     def batched(values: Tensor, own_axes: int) -> Tensor:
         own_shape = values.shape[-own_axes:]
         return values.expand(*leading, *own_shape).reshape(-1, *own_shape)
 
-    sums = _power_sums(batched(numerators, 2), batched(nodes, 1), batched(poles, 1), 1, backend)
+    sums = _power_sums(batched(numerators, 2), batched(nodes, 1), batched(poles, 1), 1, engine)
     return sums.reshape(*leading, *sums.shape[-2:])
 
 
@@ -80,3 +88,24 @@ def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, Tensor, N
 
 
 _power_sums.register_autograd(_gradients, setup_context=_save_inputs)
+
+
+def _example(draw: Draw) -> tuple[Any, ...]:
+    # Six numerators, as in a bidirectional layer of rank one, so that the usual run compiles nothing more.
+    numerators, nodes, poles = (torch.complex(draw(*shape), draw(*shape)) for shape in ((2, 6, 4), (2, 5), (2, 4)))
+    return numerators, nodes + 9, poles, "keops"
+
+
+# The last argument is DPLR's backend, "keops" or "torch".
+cauchy = Op(
+    "cauchy",
+    lambda numerators, nodes, poles, backend: cauchy_reference(numerators, nodes, poles),
+    (
+        Implementation(
+            "keops", partial(_reduced, "keops"), lambda numerators, nodes, poles, backend: backend == "keops"
+        ),
+        Implementation("lean", partial(_reduced, "torch")),
+        Implementation("torch", _plain_cauchy),
+    ),
+    example=_example,
+)

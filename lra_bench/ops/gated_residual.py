@@ -11,7 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from lra_bench.ops import native
-from lra_bench.ops.precision import matmul_dtype, without_autocast
+from lra_bench.ops.compiled import fusing
+from lra_bench.ops.precision import activation_dtype, at_least_float32, matmul_dtype, without_autocast
+from lra_bench.ops.table import Implementation, Op
 from lra_bench.ops.tiling import tiles
 
 TILE_SIZE = 2**18
@@ -29,17 +31,51 @@ def gated_residual_reference(
 def gated_residual(
     hidden: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, dropout: Tensor | None = None
 ) -> Tensor:
-    """`gated_residual_reference`, a tile of positions at a time. Under autocast only the products are cast."""
+    """`gated_residual_reference`. Under autocast the products are cast, and what lies between them is not."""
     if hidden.shape != residual.shape or weight.shape != (2 * len(hidden), len(hidden)):
         raise ValueError(f"A layer turned (width, batch, length) {tuple(residual.shape)} into {tuple(hidden.shape)}.")
-    dtype = matmul_dtype(hidden)
-    if dtype == torch.float32 and native.handles(hidden, residual, weight, bias, width=len(hidden)):
-        return _NativeGatedResidual.apply(hidden, residual, weight, bias, dropout)
-    return _GatedResidual.apply(hidden, residual, weight, bias, dropout, dtype)
+    return GATED_RESIDUAL(hidden, residual, weight, bias, dropout)
+
+
+def _plain(
+    hidden: Tensor,
+    residual: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    dropout: Tensor | None,
+    product_dtype: torch.dtype,
+    output_dtype: torch.dtype,
+) -> Tensor:
+    before, after = (1, 1) if dropout is None else dropout
+    active = (F.gelu(at_least_float32(hidden)) * before).to(product_dtype)
+    mixed = (weight.to(product_dtype) @ active.flatten(1)).view(2, *hidden.shape)
+    value, logit = at_least_float32(mixed) + bias.view(2, -1, 1, 1)
+    return (residual + value * logit.sigmoid() * after).to(output_dtype)
+
+
+_FUSED = fusing(_plain, varying=((1, 2), (1, 2), (), (), (2,)))
+
+
+def _run_plain(hidden: Tensor, residual: Tensor, *rest: Any) -> Tensor:
+    return _plain(hidden, residual, *rest, matmul_dtype(residual), residual.dtype)  # type: ignore[call-arg]
+
+
+def _run_fused(hidden: Tensor, residual: Tensor, *rest: Any) -> Tensor:
+    return _FUSED.run(hidden, residual, *rest, matmul_dtype(residual), activation_dtype(residual))
+
+
+def _run_lean(hidden: Tensor, residual: Tensor, *rest: Any) -> Tensor:
+    wide = at_least_float32(residual)
+    return _GatedResidual.apply(hidden.to(wide.dtype), wide, *rest, matmul_dtype(residual)).to(residual.dtype)
+
+
+def _fits_native(hidden: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, dropout: Tensor | None) -> bool:
+    tensors = (each for each in (hidden, residual, weight, bias, dropout) if each is not None)
+    return matmul_dtype(hidden) == torch.float32 and native.handles(*tensors, width=len(hidden))
 
 
 class _GatedResidual(torch.autograd.Function):
-    """Keeps `hidden` and the gate. The residual and the output, which it also needs, its neighbours keep anyway."""
+    """A tile of positions at a time. Keeps `hidden` and the gate; its neighbours keep the residual and the output."""
 
     @staticmethod
     def forward(
@@ -126,3 +162,16 @@ def _store(target: Tensor, operation: Any, *operands: Tensor) -> None:
         target.copy_(operation(*operands))
     else:
         operation(*operands, out=target)
+
+
+GATED_RESIDUAL = Op(
+    "gated_residual",
+    gated_residual_reference,
+    (
+        Implementation("compiled", _run_fused, _FUSED.accepts),
+        Implementation("c++", _NativeGatedResidual.apply, _fits_native),
+        Implementation("lean", _run_lean),
+        Implementation("torch", _run_plain),
+    ),
+    example=lambda draw: (draw(32, 3, 37), draw(32, 3, 37), draw(64, 32) / 6, draw(64), None),
+)

@@ -1,7 +1,7 @@
 """Keep kernels in full precision while the rest of a model runs in TF32, bf16 or fp16."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
@@ -13,23 +13,43 @@ def without_autocast(like: Tensor) -> AbstractContextManager[Any]:
 
 
 def matmul_dtype(like: Tensor) -> torch.dtype:
-    """The dtype in which autocast would multiply matrices here."""
-    device = like.device.type
-    is_cast = like.dtype != torch.float64 and not like.is_meta and torch.is_autocast_enabled(device)
+    """The dtype in which autocast would multiply matrices here. Meta tensors follow the CPU's setting."""
+    device = "cpu" if like.is_meta else like.device.type
+    is_cast = like.dtype != torch.float64 and torch.is_autocast_enabled(device)
     return torch.get_autocast_dtype(device) if is_cast else like.dtype
+
+
+def activation_dtype(like: Tensor) -> torch.dtype:
+    """What the chunked and fused forms pass between them: bf16 where products take it. fp16 has too little range."""
+    return torch.bfloat16 if matmul_dtype(like) == torch.bfloat16 else torch.promote_types(like.dtype, torch.float32)
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+@torch.compiler.assume_constant_result
+def allows_tf32() -> bool:
+    return torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+@contextmanager
+def matmul_precision(tf32: bool) -> Iterator[None]:
+    """Allow or forbid TF32 for the whole process, and then put back both of torch's ways to say so."""
+    with ExitStack() as stack:
+        backends: tuple[Any, ...] = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+        for backend in backends:
+            stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+        older_setting = "highest"
+        with suppress(RuntimeError):  # Torch refuses to tell, once `fp32_precision` has been set apart from it.
+            older_setting = torch.get_float32_matmul_precision()
+        stack.callback(torch.set_float32_matmul_precision, older_setting)
+        torch.set_float32_matmul_precision("high" if tf32 else "highest")
+        yield
+
+
 @contextmanager
 def full_precision(like: Tensor) -> Iterator[None]:
     """Turn off autocast and TF32. It changes global state, so compiled code reaches it through custom ops."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
-    try:
-        with without_autocast(like):
-            yield
-    finally:
-        torch.set_float32_matmul_precision(before)
+    with matmul_precision(tf32=False), without_autocast(like):
+        yield

@@ -5,10 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-
-def real_fft(values: Tensor) -> Tensor:
-    """`torch.fft.rfft`, which is its reference: (..., length) to (..., length // 2 + 1)."""
-    return _RealFft.apply(values)
+from lra_bench.ops.table import Implementation, Op
 
 
 class _RealFft(torch.autograd.Function):
@@ -22,3 +19,12 @@ class _RealFft(torch.autograd.Function):
         # The inverse counts each frequency twice, except those that are their own mirror image.
         is_mirrored = 2 * torch.arange(grad.shape[-1], device=grad.device) % ctx.length > 0
         return torch.fft.irfft(grad * torch.where(is_mirrored, 0.5, 1.0), ctx.length, norm="forward")
+
+
+# (..., length) to (..., length // 2 + 1)
+real_fft = Op(
+    "real_fft",
+    torch.fft.rfft,
+    (Implementation("lean", lambda values: _RealFft.apply(values)), Implementation("torch", torch.fft.rfft)),
+    example=lambda draw: (draw(3, 37),),
+)

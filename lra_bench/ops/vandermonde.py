@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from lra_bench.ops.precision import full_precision
+from lra_bench.ops.table import Draw, Implementation, Op
 from lra_bench.ops.tiling import tiles
 
 TILE_SIZE = 2**18
@@ -25,9 +26,19 @@ def vandermonde_reference(weights: Tensor, log_poles: Tensor, length: int) -> Te
     return 2 * (weights @ powers.to(weights.dtype)).real
 
 
+def _plain_vandermonde(weights: Tensor, log_poles: Tensor, length: int) -> Tensor:
+    """In double precision, which neither autocast nor TF32 touches in either pass."""
+    rows, columns = _block_shape(length)
+    log_poles = log_poles.to(torch.complex128)[:, None]
+    coarse = torch.exp(log_poles * columns * torch.arange(rows, device=log_poles.device)[:, None])
+    fine = torch.exp(log_poles * torch.arange(columns, device=log_poles.device)[:, None])
+    blocks = (weights[:, :, None] * coarse[:, None]) @ fine.mT[:, None]
+    return 2 * blocks.real.flatten(2)[..., :length].to(weights.real.dtype)
+
+
 @torch.library.custom_op("lra_bench::vandermonde", mutates_args=())
-def vandermonde(weights: Tensor, log_poles: Tensor, length: int) -> Tensor:
-    """`vandermonde_reference`, blocked. Give `log_poles` in double precision: l multiplies its phase error."""
+def _lean_vandermonde(weights: Tensor, log_poles: Tensor, length: int) -> Tensor:
+    """Give `log_poles` in double precision: l multiplies its phase error."""
     channels, kernels, modes = weights.shape
     rows, columns = _block_shape(length)
     output = weights.real.new_empty(channels, kernels, rows * columns)
@@ -39,7 +50,7 @@ def vandermonde(weights: Tensor, log_poles: Tensor, length: int) -> Tensor:
     return output[..., :length]
 
 
-@vandermonde.register_fake
+@_lean_vandermonde.register_fake
 def _(weights: Tensor, log_poles: Tensor, length: int) -> Tensor:
     return weights.real.new_empty(*weights.shape[:2], math.prod(_block_shape(length)))[..., :length]
 
@@ -77,7 +88,7 @@ def _save_inputs(ctx: Any, inputs: tuple[Tensor, Tensor, int], output: Tensor) -
     ctx.save_for_backward(*inputs[:2])
 
 
-vandermonde.register_autograd(
+_lean_vandermonde.register_autograd(
     lambda ctx, grad: (*_gradients(grad, *ctx.saved_tensors), None), setup_context=_save_inputs
 )
 
@@ -123,3 +134,16 @@ def _as_real(values: Tensor) -> Tensor:
 
 def _as_complex(values: Tensor) -> Tensor:
     return torch.view_as_complex(values.unflatten(-1, (-1, 2)))
+
+
+def _example(draw: Draw) -> tuple[Tensor, Tensor, int]:
+    log_poles = torch.complex(-draw(3, 5).square() / 20, 30 * draw(3, 5)).to(torch.complex128)
+    return torch.complex(draw(3, 2, 5), draw(3, 2, 5)), log_poles, 301
+
+
+vandermonde = Op(
+    "vandermonde",
+    vandermonde_reference,
+    (Implementation("lean", _lean_vandermonde), Implementation("torch", _plain_vandermonde)),
+    example=_example,
+)

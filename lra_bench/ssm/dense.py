@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from lra_bench.ops.chunked import Responses, responses_of
 from lra_bench.ops.krylov import krylov
 from lra_bench.ssm.discretization import discretize_dense
 from lra_bench.ssm.kernel import ContinuousSystem, Kernel, parameter
@@ -24,6 +25,13 @@ class DenseKernel(Kernel):
         return ContinuousSystem(A, B, self.C.double(), self._dt())
 
     def _taps(self, length: int, rate: float) -> Tensor:
+        return krylov(*self._discrete(rate), length)
+
+    def _responses(self, rate: float) -> Responses:
+        return responses_of(*self._discrete(rate))
+
+    def _discrete(self, rate: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Ā − I (d_model, N, N), B̄ (d_model, N) and C (d_model, directions, N)."""
         dt = self._dt(rate).to(self.dtype)[:, None]
         A, B = dt[..., None] * self._per_channel(self.A), dt * self._per_channel(self.B)
-        return krylov(*discretize_dense(A, B, self.discretization), self.C.transpose(0, 1), length)
+        return *discretize_dense(A, B, self.discretization), self.C.transpose(0, 1)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from lra_bench.hippo.normal_form import from_modes, to_blocks
+from lra_bench.ops.chunked import Responses, responses_of
 from lra_bench.ops.vandermonde import vandermonde
 from lra_bench.ssm.discretization import discretize_diagonal
 from lra_bench.ssm.kernel import ContinuousSystem, Kernel, as_complex, parameter
@@ -33,11 +34,17 @@ class DiagonalKernel(Kernel):
 
     def recurrence(self, rate: float = 1.0) -> DiagonalRecurrence:
         log_poles, B, C = self._discrete(rate)
-        return DiagonalRecurrence(*(part.to(self.complex_dtype) for part in (log_poles.expm1(), B, C[0])))
+        increment, B, C = (part.to(self.complex_dtype) for part in (log_poles.expm1(), B, C[0]))
+        return DiagonalRecurrence(increment, B, C, rate)
 
     def _taps(self, length: int, rate: float) -> Tensor:
         log_poles, B, C = self._discrete(rate)
         return vandermonde((C * B).transpose(0, 1).to(self.complex_dtype), log_poles, length)
+
+    def _responses(self, rate: float) -> Responses:
+        log_poles, B, C = self._discrete(rate)
+        increment, B, C = (part.to(self.complex_dtype) for part in (log_poles.expm1(), B, C.transpose(0, 1)))
+        return responses_of(to_blocks(increment), from_modes(B), from_modes(C.conj()))
 
     def _modes(self) -> tuple[Tensor, Tensor, Tensor]:
         """Λ and B (d_model, N/2), and C (directions, d_model, N/2)."""

@@ -1,34 +1,60 @@
 """From a continuous system and a step Δ to hₖ = Ā hₖ₋₁ + B̄ uₖ. Callers pass ΔA and ΔB."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lra_bench.errors import require_choice
 from lra_bench.ops.solve import solve
 
 _SQUARINGS = 16  # With eight Taylor terms, exact to rounding while ‖ΔA‖ is below about 5,000.
 _TAYLOR_TERMS = 8
+_NEARLY_ZERO = 1e-100  # Keeps the bilinear rule's logarithm finite where ΔΛ is exactly −2.
+
+
+class Rule(NamedTuple):
+    dense: Callable[[Tensor, Tensor], Tensor]  # ΔA and ΔB to [Ā − I | B̄]
+    diagonal: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # ΔΛ and ΔB to log Ā and B̄
 
 
 def discretize_dense(A: Tensor, B: Tensor, rule: str) -> tuple[Tensor, Tensor]:
     """ΔA (channels, N, N) and ΔB (channels, N) to the increment Ā − I and B̄."""
-    augmented = torch.cat([A, B[..., None]], -1)
-    if rule == "bilinear":
-        identity = torch.eye(A.shape[-1], dtype=A.dtype, device=A.device)
-        result = solve(torch.add(identity, A, alpha=-0.5), augmented)
-    else:
-        # The exponential of [[ΔA, ΔB], [0, 0]] holds B̄ even where A is singular.
-        result = _matrix_expm1(F.pad(augmented.double(), (0, 0, 0, 1)))[:, :-1].to(A.dtype)
-    increment, B = result.split(A.shape[-1], -1)
+    increment, B = _rule(rule).dense(A, B).split(A.shape[-1], -1)
     return increment, B[..., 0]
 
 
 def discretize_diagonal(A: Tensor, B: Tensor, rule: str) -> tuple[Tensor, Tensor]:
     """ΔΛ and ΔB, complex (channels, modes), to log Ā and B̄."""
-    if rule == "zoh":
-        return A, B * torch.expm1(A) / A
-    # The offset keeps the logarithm finite where ΔΛ is exactly −2.
-    return torch.log((2 + A) / (2 - A) + 1e-100), 2 * B / (2 - A)
+    return _rule(rule).diagonal(A, B)
+
+
+def _rule(name: str) -> Rule:
+    require_choice("model.discretization", name, RULES)
+    return RULES[name]
+
+
+def _dense_bilinear(A: Tensor, B: Tensor) -> Tensor:
+    """[Ā − I | B̄] = (I − ΔA/2)⁻¹ [ΔA | ΔB]"""
+    augmented = torch.cat([A, B[..., None]], -1)
+    identity = torch.eye(A.shape[-1], dtype=A.dtype, device=A.device)
+    return solve(torch.add(identity, A, alpha=-0.5), augmented)
+
+
+def _diagonal_bilinear(A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.log((2 + A) / (2 - A) + _NEARLY_ZERO), 2 * B / (2 - A)
+
+
+def _dense_hold(A: Tensor, B: Tensor) -> Tensor:
+    """The exponential of [[ΔA, ΔB], [0, 0]] holds B̄ even where A is singular."""
+    augmented = F.pad(torch.cat([A, B[..., None]], -1).double(), (0, 0, 0, 1))
+    return _matrix_expm1(augmented)[:, :-1].to(A.dtype)
+
+
+def _diagonal_hold(A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
+    return A, B * torch.expm1(A) / A
 
 
 def _matrix_expm1(matrix: Tensor) -> Tensor:
@@ -40,3 +66,6 @@ def _matrix_expm1(matrix: Tensor) -> Tensor:
     for _ in range(_SQUARINGS):
         increment = torch.baddbmm(increment, increment, increment, beta=2)
     return increment
+
+
+RULES = {"bilinear": Rule(_dense_bilinear, _diagonal_bilinear), "zoh": Rule(_dense_hold, _diagonal_hold)}

@@ -9,6 +9,7 @@ Cutting the series at L turns C into C̃ = C (I − ρᴸ Āᴸ). As in S4, the 
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,10 +18,14 @@ from lra_bench.errors import UserError
 from lra_bench.hippo.normal_form import from_modes, to_blocks, to_modes
 from lra_bench.ops.backends import BackendChoice, choose_backend
 from lra_bench.ops.cauchy import cauchy
+from lra_bench.ops.chunked import CHUNK, Responses, responses_of
+from lra_bench.ops.powers import power
 from lra_bench.ops.real_fft import real_fft
+from lra_bench.ops.solve import solve
+from lra_bench.ops.table import current_choice
 from lra_bench.ops.vandermonde import vandermonde
 from lra_bench.ssm.discretization import discretize_dense, discretize_diagonal
-from lra_bench.ssm.kernel import ContinuousSystem, Kernel, as_complex, parameter
+from lra_bench.ssm.kernel import ContinuousSystem, Kernel, as_complex, parameter, with_weights
 from lra_bench.ssm.start import KernelOptions, Start
 
 MIN_DECAY = 1e-12  # Stands for zero, which has no logarithm. The low-rank term damps such modes.
@@ -39,19 +44,23 @@ class DPLRKernel(Kernel):
         self.B = parameter(B, options.train_b)
         with torch.no_grad():
             self.C = parameter(self._truncated(from_modes(C.conj()), self.max_length, 1.0))
+        self.register_buffer("truncated_at", torch.tensor(self.max_length))
+        self.register_load_state_dict_pre_hook(_convert_length)
+
+    def runs_in_chunks(self) -> bool:
+        """A backend that is asked for by name is a way to take Cauchy sums, which only the FFT's kernel needs."""
+        return self.backend == "auto" and super().runs_in_chunks()
 
     def backend_on(self, device: torch.device) -> BackendChoice:
         return choose_backend(self.backend, device)
 
     def continuous(self) -> ContinuousSystem:
-        truncated = from_modes(as_complex(self.C).conj()).transpose(0, 1)
-        C = torch.linalg.solve_ex(self._truncation(self.max_length, 1.0), truncated, left=False).result
-        return ContinuousSystem(*self._dense(), C.transpose(0, 1), self._dt())
+        return ContinuousSystem(*self._dense(), self._untruncated(self.max_length), self._dt())
 
     def _taps(self, length: int, rate: float) -> Tensor:
         size = max(length, self.max_length)
         is_as_trained = size == self.max_length and rate == 1
-        C = as_complex(self.C) if is_as_trained else self._truncated(self.continuous().C, size, rate)
+        C = as_complex(self.C) if is_as_trained else self._truncated(self._untruncated(self.max_length), size, rate)
         eigenvalues, B, P = self._modes()
         dt = self._dt(rate)[:, None]
         rows = torch.cat([C.transpose(0, 1), P.conj()], 1)
@@ -67,7 +76,7 @@ class DPLRKernel(Kernel):
 
     def _resolvent_sums(self, numerators: Tensor, poles: Tensor, nodes: Tensor, size: int) -> Tensor:
         """Σₙ numerators / ((1 − ζ) − poles · (1 + ζ)/2) over both halves, as (d_model, numerators, nodes)."""
-        backend = _backend_name(self.backend, poles.device)
+        backend = _backend_name(self.backend, poles.device, current_choice())
         if backend == "blocked":
             # At these nodes each sum is the DFT of a diagonal kernel, which matrix products give faster.
             log_poles, gain = discretize_diagonal(poles, torch.ones_like(poles), "bilinear")
@@ -77,6 +86,29 @@ class DPLRKernel(Kernel):
         numerators, poles = (torch.cat([half, half.conj()], -1).to(self.complex_dtype) for half in (numerators, poles))
         warped = (2 * (1 - nodes) / (1 + nodes)).to(self.complex_dtype)
         return cauchy(numerators, warped, poles, backend) * (2 / (1 + nodes)).to(self.complex_dtype)
+
+    def _responses(self, rate: float) -> Responses:
+        increment, B = self._discrete(rate)
+        jump = power(increment, CHUNK)
+        chunks, remainder = divmod(self.max_length, CHUNK)
+        if rate == 1 and not remainder:
+            over_length = power(jump, chunks)
+        else:
+            over_length = power(increment if rate == 1 else self._discrete(1.0)[0], self.max_length)
+        # C = C̃ (I − ρᴸ Āᴸ)⁻¹, where ρᴸ = 1/e and `over_length` is Āᴸ − I.
+        identity = torch.eye(self.d_state, dtype=self.dtype, device=B.device)
+        truncation = torch.add((1 - 1 / math.e) * identity, over_length, alpha=-1 / math.e)
+        truncated = from_modes(torch.view_as_complex(self.C).conj())
+        return responses_of(increment, B, solve(truncation.mT, truncated.permute(1, 2, 0)).mT, jump)
+
+    def _discrete(self, rate: float) -> tuple[Tensor, Tensor]:
+        """Ā − I (d_model, N, N) and B̄ (d_model, N), in the weights' precision."""
+        eigenvalues, B, P = self._modes()
+        dt = self._dt(rate)[:, None]
+        A = to_blocks((dt * eigenvalues).to(self.complex_dtype))
+        for p in from_modes(dt[..., None].sqrt() * P).to(self.dtype).unbind(1):
+            A = torch.addcmul(A, -p[:, :, None], p[:, None])  # Not a matrix product, which TF32 would round.
+        return discretize_dense(A, from_modes(dt * B).to(self.dtype), "bilinear")
 
     def _modes(self) -> tuple[Tensor, Tensor, Tensor]:
         """Λ and B (d_model, N/2), and P (d_model, rank, N/2)."""
@@ -99,9 +131,27 @@ class DPLRKernel(Kernel):
         """A real C (directions, d_model, N) to the complex C̃ (directions, d_model, N/2)."""
         return to_modes((C.transpose(0, 1) @ self._truncation(size, rate)).transpose(0, 1)).conj()
 
+    def _untruncated(self, size: int) -> Tensor:
+        """The real C (directions, d_model, N), if the parameter is the C̃ of this length."""
+        truncated = from_modes(as_complex(self.C).conj()).transpose(0, 1)
+        return torch.linalg.solve_ex(self._truncation(size, 1.0), truncated, left=False).result.transpose(0, 1)
+
+
+def _convert_length(kernel: DPLRKernel, weights: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Turn the C̃ of another length into this kernel's. Weights that name no length are taken to have this one."""
+    length = int(weights.get(f"{prefix}truncated_at", kernel.max_length))
+    weights[f"{prefix}truncated_at"] = torch.tensor(kernel.max_length)
+    saved = {name: weights.get(prefix + name) for name, _ in kernel.named_parameters()}
+    fits = all(each is not None and each.shape == getattr(kernel, name).shape for name, each in saved.items())
+    if length != kernel.max_length and fits:
+        source = with_weights(kernel, saved)
+        converted = source._truncated(source._untruncated(length), kernel.max_length, 1.0)
+        weights[f"{prefix}C"] = torch.view_as_real(converted.resolve_conj()).to(source.C.dtype)
+
 
 @torch.compiler.assume_constant_result
-def _backend_name(requested: str, device: torch.device) -> str:
+def _backend_name(requested: str, device: torch.device, ops: str) -> str:
+    """`ops` is named so that a compiled model, which keeps this answer, is compiled again for another choice."""
     return choose_backend(requested, device).name
 
 

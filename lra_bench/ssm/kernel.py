@@ -1,18 +1,23 @@
 """What the dense, DPLR and diagonal kernels share."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from lra_bench import catalog
 from lra_bench.errors import UserError
+from lra_bench.ops import chunked
 from lra_bench.ops.backends import BackendChoice
 from lra_bench.ops.precision import without_autocast
 from lra_bench.ssm.discretization import discretize_dense
 from lra_bench.ssm.recurrence import DenseRecurrence, Recurrence
 from lra_bench.ssm.start import KernelOptions, Start
+
+AnyKernel = TypeVar("AnyKernel", bound="Kernel")
 
 
 class ContinuousSystem(NamedTuple):
@@ -31,6 +36,7 @@ class Kernel(nn.Module, ABC):
     """
 
     backbone: ClassVar[str]
+    C: Tensor  # (directions, d_model, ...). Every other weight has its channels or systems first.
 
     def __init__(
         self,
@@ -48,6 +54,7 @@ class Kernel(nn.Module, ABC):
         self.discretization = discretization or catalog.STATE_SPACE_BACKBONES[self.backbone].discretizations[0]
         catalog.check_kernel(self.backbone, init, d_state, self.discretization, backend)
         self.d_model, self.max_length, self.directions = d_model, max_length, options.directions
+        self.d_state = d_state
         self.init, self.backend = init, backend
         self.notes: list[str] = []
         start = Start(d_model, d_state, init, options)
@@ -60,21 +67,35 @@ class Kernel(nn.Module, ABC):
         if length < 1:
             raise UserError(f"A kernel's length must be at least 1, not {length}.")
         with without_autocast(self.log_dt):
-            return self._taps(length, rate).transpose(0, 1)
+            return self._taps(int(length), rate).transpose(0, 1)
+
+    def runs_in_chunks(self) -> bool:
+        """Whether the current choice of operations takes the chunked form, and so `responses` and not `forward`."""
+        return chunked.is_chosen(self.log_dt, self.d_state)
+
+    def responses(self, rate: float = 1.0) -> chunked.Responses:
+        """What the discrete systems do within one chunk."""
+        with without_autocast(self.log_dt):
+            return self._responses(rate)
 
     @abstractmethod
     def continuous(self) -> ContinuousSystem:
         """The system as it now stands, dense and with both halves of each conjugate pair."""
 
     def recurrence(self, rate: float = 1.0) -> Recurrence:
-        """The forward direction, discretised, to run one step at a time."""
+        """The forward direction, discretized, to run one step at a time."""
         A, B, C, dt = self.continuous()
         dt = dt[:, None] / rate
         increment, B = discretize_dense(dt[..., None] * A, dt * B, self.discretization)
-        return DenseRecurrence(*(part.to(self.dtype) for part in (increment, B, C[0])))
+        return DenseRecurrence(increment.to(self.dtype), B.to(self.dtype), C[0].to(self.dtype), rate)
 
     def backend_on(self, device: torch.device) -> BackendChoice:
         return BackendChoice("torch", f"the {self.backbone} kernel needs only matrix products")
+
+    @property
+    def offers_keops(self) -> bool:
+        """Whether `trainer.ops=auto` is free to choose between KeOps and torch for this kernel."""
+        return self.backend == "auto" and "keops" in catalog.STATE_SPACE_BACKBONES[self.backbone].backends
 
     def parameter_group(self, name: str) -> str:
         """A and B, and Δ, have rates of their own and no decay. C trains like any weight."""
@@ -82,6 +103,8 @@ class Kernel(nn.Module, ABC):
 
     @property
     def dtype(self) -> torch.dtype:
+        if self.log_dt.dtype.itemsize < torch.float32.itemsize:
+            raise UserError(f"A state space cannot be held in {self.log_dt.dtype}. Keep its weights in float32.")
         return self.log_dt.dtype
 
     @property
@@ -95,6 +118,19 @@ class Kernel(nn.Module, ABC):
     def _taps(self, length: int, rate: float) -> Tensor:
         """(d_model, directions, length)"""
 
+    @abstractmethod
+    def _responses(self, rate: float) -> chunked.Responses: ...
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`half()` and `bfloat16()` leave these weights alone: 16 bits cannot tell a slow decay from none."""
+
+        def convert(tensor: Tensor) -> Tensor:
+            converted = fn(tensor)
+            is_narrowed = converted.dtype in (torch.float16, torch.bfloat16)
+            return tensor.to(converted.device, torch.float32) if is_narrowed else converted
+
+        return super()._apply(convert, recurse)
+
     def _dt(self, rate: float = 1.0) -> Tensor:
         """(d_model,) in float64, as is all that follows from it until the powers of Ā: it is small."""
         return self.log_dt.double().exp() / rate
@@ -103,6 +139,22 @@ class Kernel(nn.Module, ABC):
         """(n_ssm, ...) to (d_model, ...)"""
         copies = self.d_model // len(shared)
         return shared if copies == 1 else shared.expand(copies, *shared.shape).flatten(0, 1)
+
+
+def side_by_side(kernels: Sequence[Kernel]) -> Kernel:
+    """One kernel with the channels of all these, which must differ in their weights alone. Gradients reach them."""
+    shared = [name for name in kernels[0]._parameters if name != "C"]
+    weights = {name: torch.cat([each._per_channel(getattr(each, name)) for each in kernels]) for name in shared}
+    joined = with_weights(kernels[0], weights | {"C": torch.cat([each.C for each in kernels], 1)})
+    joined.d_model = sum(each.d_model for each in kernels)
+    return joined
+
+
+def with_weights(kernel: AnyKernel, weights: dict[str, Any]) -> AnyKernel:
+    """A stand-in for `kernel` that computes with these tensors in place of its parameters."""
+    stand_in = copy.copy(kernel)
+    stand_in._parameters = weights
+    return stand_in
 
 
 def parameter(values: Tensor, trainable: bool = True) -> nn.Parameter:

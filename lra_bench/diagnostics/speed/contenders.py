@@ -19,6 +19,7 @@ from lra_bench.imports import import_object, is_import_path
 from lra_bench.models import TaskShape, build_model
 from lra_bench.models.block import Adapter
 from lra_bench.models.build import build_block, build_layer
+from lra_bench.ops import native, triton, using
 from lra_bench.ops.layout import from_channels
 
 PARTS = ("kernel", "block", "step")
@@ -37,6 +38,7 @@ class Setup:
     precision: str
     device: str
     compiled: bool = False
+    tf32: bool = False
 
     @property
     def dtype(self) -> torch.dtype:
@@ -52,12 +54,14 @@ class Setup:
 
 
 class OwnContender:
-    """`dplr,backend=keops`: a model, and any of its `model.` settings."""
+    """`dplr,backend=keops`: a model, and any of its `model.` settings. `ops=` stands for `trainer.ops`."""
 
     def __init__(self, name: str, options: list[str], setup: Setup) -> None:
         sizes = f"d_model={setup.width}", f"d_state={setup.state}", f"n_layers={setup.layers}", "pool=mean"
-        overrides = ["task=delay", f"model={name}", *(f"model.{option}" for option in (*sizes, *options))]
-        self._config: ModelConfig = Resolver().resolve(parse_overrides(overrides)).model
+        settings = (f"{'trainer' if option.startswith('ops=') else 'model'}.{option}" for option in (*sizes, *options))
+        config = Resolver().resolve(parse_overrides(["task=delay", f"model={name}", *settings]))
+        self._config: ModelConfig = config.model
+        self.ops = config.trainer.ops
 
     def kernel(self, length: int) -> tuple[nn.Module, Callable[[], Any]] | None:
         kernel: Any = getattr(build_layer(self._config, length), "kernel", None)
@@ -87,7 +91,7 @@ class OutsideContender:
     def __init__(self, path: str, options: list[str], setup: Setup) -> None:
         if any("=" not in option for option in options):
             raise UserError(f"Write the options of {path} as KEY=VALUE, between commas.")
-        self._path, self._setup = path, setup
+        self._path, self._setup, self.ops = path, setup, "auto"
         self._options = dict(option.split("=", 1) for option in options)
         self._kernel_at = self._options.pop("kernel_at", None)
         import_object(path)
@@ -143,6 +147,14 @@ def parse_contender(description: str, setup: Setup) -> Contender:
 
 def prepare_work(contender: Contender, part: str, length: int, setup: Setup) -> Work | None:
     """None if the contender has no such part."""
+    device = torch.device(setup.device)
+    if contender.ops == "fused" and (failure := native.failure() if device.type == "cpu" else triton.failure(device)):
+        raise UserError(f"ops=fused cannot run: {failure}")
+    work = _work(contender, part, length, setup)
+    return using(contender.ops)(work) if work else None
+
+
+def _work(contender: Contender, part: str, length: int, setup: Setup) -> Work | None:
     if part == "step":
         return _training_step(setup.placed(contender.model(length)), length, setup)
     if part == "kernel":

@@ -33,7 +33,7 @@ class SpeedReport:
         return (
             f"{describe_device(torch.device(setup.device))}, {self.matmul_rate / 1e9:,.0f} GFLOP/s. Batch "
             f"{setup.batch}, width {setup.width}, state {setup.state}, {setup.layers} layers in a step, precision "
-            f"{setup.precision}{', compiled' if setup.compiled else ''}."
+            f"{setup.precision}{' with TF32' if setup.tf32 else ''}{', compiled' if setup.compiled else ''}."
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -62,13 +62,19 @@ def _library() -> ctypes.CDLL:
     macros = _compile("-E", "-dM", "-x", "c++", os.devnull)
     sources = [path.read_text() for path in sorted(_FOLDER.glob("*.[ch]pp"))]
     identity = hashlib.sha256(repr([_FLAGS, macros, sources]).encode()).hexdigest()[:16]
-    library = platformdirs.user_cache_path("lra-bench", ensure_exists=True) / f"native-{identity}.so"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-            built = Path(folder) / library.name
-            _compile("-shared", "-o", built, *sorted(_FOLDER.glob("*.cpp")))
-            built.replace(library)
-    return ctypes.CDLL(str(library))
+    cache = platformdirs.user_cache_path("lra-bench", ensure_exists=True)
+    # A library's name ends in its checksum, because loading a damaged one can kill the process.
+    for library in cache.glob(f"native-{identity}-*.so"):
+        if library.stem.endswith(_checksum(library)):
+            return ctypes.CDLL(str(library))
+    with tempfile.TemporaryDirectory(dir=cache) as folder:
+        built = Path(folder) / "native.so"
+        _compile("-shared", "-o", built, *sorted(_FOLDER.glob("*.cpp")))
+        return ctypes.CDLL(str(built.replace(cache / f"native-{identity}-{_checksum(built)}.so")))
+
+
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 def _compile(*arguments: str | Path) -> str:

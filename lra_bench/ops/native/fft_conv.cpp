@@ -1,6 +1,8 @@
 // The convolution of fft_conv.py, one channel at a time so that all of its work stays in cache.
-// The kernel is real, so two sequences share a transform, as its real and imaginary parts.
+// The kernel is real, so two sequences share a transform, as its real and imaginary parts. They then share
+// its rounding error too, so a sequence that is far louder than its neighbour takes a transform alone.
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "fft.hpp"
@@ -32,24 +34,43 @@ void drain(const Rows& rows, Vector Row::*part, float* values, Size count) {
     for (Size lane = 0; lane < count % LANES; ++lane) values[row * LANES + lane] = (rows[row].*part)[lane];
 }
 
+// The ratios of energy up to which two sequences share a transform. A signal may lose 6 of its 24 bits. Gradients
+// differ widely between examples and are mostly summed, so one goes alone only where it would be drowned.
+constexpr float SIGNAL_RATIO = 0x1p12f, GRADIENT_RATIO = 0x1p36f;
+
+float energy(const float* values, Size count) {
+    float total = 0;
+#pragma omp simd reduction(+ : total) simdlen(64)
+    for (Size index = 0; index < count; ++index) total += values[index] * values[index];
+    return total;
+}
+
 struct Convolution {
     Size channels, batch, length, directions, taps;
     Size size = fast_length(length + taps);
     const Fft& fft = plan(size);
 
-    // Sequences `first` and `first + 1` of a channel, if the batch has both, to their joint spectrum.
-    void transform_pair(Rows& spectrum, const float* signal, Size channel, Size first) const {
+    // Whether sequence `first` of a channel has a next one, and the two are finite and alike in size.
+    bool can_pair(const float* signal, Size channel, Size first, float ratio) const {
+        if (first + 1 == batch) return false;
+        const float* sequence = signal + (channel * batch + first) * length;
+        const float one = energy(sequence, length), other = energy(sequence + length, length);
+        return std::isfinite(one + other) && one <= ratio * other && other <= ratio * one;
+    }
+
+    // Sequence `first` of a channel, and the next if `is_pair`, to their joint spectrum.
+    void transform(Rows& spectrum, const float* signal, Size channel, Size first, bool is_pair) const {
         const float* sequence = signal + (channel * batch + first) * length;
         fill(spectrum, &Row::re, sequence, length);
-        fill(spectrum, &Row::im, sequence + length, first + 1 < batch ? length : 0);
+        fill(spectrum, &Row::im, sequence + length, is_pair ? length : 0);
         fft.forward(spectrum);
     }
 
-    void restore_pair(Rows& spectrum, float* signal, Size channel, Size first) const {
+    void restore(Rows& spectrum, float* signal, Size channel, Size first, bool is_pair) const {
         float* sequence = signal + (channel * batch + first) * length;
         fft.inverse(spectrum);
         drain(spectrum, &Row::re, sequence, length);
-        drain(spectrum, &Row::im, sequence + length, first + 1 < batch ? length : 0);
+        drain(spectrum, &Row::im, sequence + length, is_pair ? length : 0);
     }
 
     // The spectrum of a channel's circular kernel, with the inverse transform's 1/size folded in.
@@ -77,10 +98,12 @@ extern "C" void convolve(float* output, const float* signal, const float* kernel
 #pragma omp for schedule(dynamic)
         for (Size channel = 0; channel < channels; ++channel) {
             convolution.respond(response, circular, kernel, skip, channel);
-            for (Size first = 0; first < batch; first += 2) {
-                convolution.transform_pair(spectrum, signal, channel, first);
+            for (Size first = 0; first < batch;) {
+                const bool is_pair = convolution.can_pair(signal, channel, first, SIGNAL_RATIO);
+                convolution.transform(spectrum, signal, channel, first, is_pair);
                 for (Size row = 0; row < rows; ++row) spectrum[row] = spectrum[row] * response[row];
-                convolution.restore_pair(spectrum, output, channel, first);
+                convolution.restore(spectrum, output, channel, first, is_pair);
+                first += is_pair ? 2 : 1;
             }
         }
     }
@@ -99,14 +122,17 @@ extern "C" void convolve_backward(float* signal_grad, float* kernel_grad, const 
         for (Size channel = 0; channel < channels; ++channel) {
             convolution.respond(response, circular, kernel, skip, channel);
             std::fill(correlation.begin(), correlation.end(), Row{});
-            for (Size first = 0; first < batch; first += 2) {
-                convolution.transform_pair(spectrum, signal, channel, first);
-                convolution.transform_pair(grad, output_grad, channel, first);
+            for (Size first = 0; first < batch;) {
+                const bool is_pair = convolution.can_pair(signal, channel, first, SIGNAL_RATIO) &&
+                                     convolution.can_pair(output_grad, channel, first, GRADIENT_RATIO);
+                convolution.transform(spectrum, signal, channel, first, is_pair);
+                convolution.transform(grad, output_grad, channel, first, is_pair);
                 for (Size row = 0; row < rows; ++row) {
                     correlation[row] = correlation[row] + grad[row] * spectrum[row].conj();
                     grad[row] = grad[row] * response[row].conj();
                 }
-                convolution.restore_pair(grad, signal_grad, channel, first);
+                convolution.restore(grad, signal_grad, channel, first, is_pair);
+                first += is_pair ? 2 : 1;
             }
             // The real part pairs each sequence with its own gradient; the imaginary part crosses them.
             for (Row& row : correlation) row = row * (1.0f / convolution.size);

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from contextlib import nullcontext
 from typing import Any, Self
 
 import pytorch_lightning as pl
@@ -19,6 +20,7 @@ from lra_bench.models import SequenceModel, build_model
 from lra_bench.objectives import TaskSpec, build_objective
 from lra_bench.objectives.batch import MicroBatch
 from lra_bench.objectives.scoring import NUMBERS_IN_UPDATE, Scorer, baseline_scores
+from lra_bench.ops import using
 from lra_bench.training.lightning.answers import AnswerStream
 from lra_bench.training.lightning.callbacks import FixKernels
 from lra_bench.training.lightning.dataset import SplitDataset
@@ -43,6 +45,7 @@ class SequenceModule(pl.LightningModule):
         self.model.recompute = self.config.trainer.recompute
         self.scores: dict[str, float] = {}  # Of the last validation or test, in float64 and the same on every rank.
         self.is_logging = True
+        self.ops = self.config.trainer.ops
 
     @classmethod
     def of(cls, config: RunConfig, task: Task, data: PreparedData, model: SequenceModel | None = None) -> Self:
@@ -50,7 +53,7 @@ class SequenceModule(pl.LightningModule):
 
     def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Logits or values, (batch, n_outputs)."""
-        return self.objective.outputs(self.model, MicroBatch(inputs, lengths, torch.empty(0)))
+        return self._outputs(MicroBatch(inputs, lengths, torch.empty(0)))
 
     def baseline(self, train_set: SplitDataset, scored_set: SplitDataset) -> dict[str, float]:
         """The scores of the best answer that ignores the input: the commonest class, or the mean."""
@@ -84,7 +87,7 @@ class SequenceModule(pl.LightningModule):
     def training_step(self, batch: MicroBatch) -> dict[str, Any]:
         """Callbacks also get `means`: the micro-batch's own loss, then the objective's training metrics."""
         batch = self._prepared(batch)
-        outputs = self.objective.outputs(self.model, batch)
+        outputs = self._outputs(batch)
         total, count = self.objective.training_loss(outputs, batch.targets)
         loss = (total / count).float()
         means = [loss.detach(), *self.objective.training_means(outputs.detach(), batch.targets)]
@@ -106,7 +109,7 @@ class SequenceModule(pl.LightningModule):
     def validation_step(self, batch: MicroBatch) -> Tensor | None:
         """The outputs, or None on a rank that has no example left."""
         batch = self._prepared(batch)
-        outputs = self.objective.outputs(self.model, batch) if len(batch.targets) else None
+        outputs = self._outputs(batch) if len(batch.targets) else None
         self._answers.add(outputs, batch.targets)
         return outputs
 
@@ -128,7 +131,11 @@ class SequenceModule(pl.LightningModule):
         batch = self._prepared(batch)
         if not len(batch.inputs):
             return torch.empty(0, self.objective.shape.n_outputs)
-        return self.objective.predictions(self.objective.outputs(self.model, batch))
+        return self.objective.predictions(self._outputs(batch))
+
+    def _outputs(self, batch: MicroBatch) -> Tensor:
+        with nullcontext() if self.ops == "auto" else using(self.ops):
+            return self.objective.outputs(self.model, batch)
 
     def _prepared(self, batch: Any) -> MicroBatch:
         batch = batch if isinstance(batch, MicroBatch) else MicroBatch(*batch)

@@ -1,5 +1,6 @@
 """One rank's share of one attempt at a run: restore, train, test, and describe what came of it."""
 
+import dataclasses
 import logging
 import math
 import platform
@@ -20,9 +21,12 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task, redefines_bundled_task
 from lra_bench.config.task_schema import standard_metric
 from lra_bench.data import prepare
+from lra_bench.data.encoding import Encoding
 from lra_bench.data.prepared import DataInfo, PreparedData
 from lra_bench.errors import describe
-from lra_bench.results.record import RunFolder, RunRecord
+from lra_bench.ops import using
+from lra_bench.runs import RunFolder, RunRecord, State
+from lra_bench.runs.record import Environment
 from lra_bench.training.lightning import SeedEachStep
 from lra_bench.training.parent import take_parent_weights
 from lra_bench.training.runner.curves import Dashboard, dashboard, no_dashboard
@@ -32,6 +36,7 @@ from lra_bench.training.runner.display import heartbeat, progress_display
 from lra_bench.training.runner.engine import lightning_trainer
 from lra_bench.training.runner.folder import checkpoint_to_resume, logging_to
 from lra_bench.training.runner.module import ResumableModule
+from lra_bench.training.runner.operations import settle_ops
 from lra_bench.training.runner.ranks import Ranks
 from lra_bench.training.runner.selection import Selection
 from lra_bench.training.runner.state import Diverged, TrainingState
@@ -71,7 +76,7 @@ class RunAttempt:
         unscored = {**dict.fromkeys([standard_metric(task.objective), *task.metrics, "loss"]), "examples": 0}
         self.record = RunRecord(
             name=folder.path.name,
-            status="failed",
+            status=State.FAILED,
             config=config_to_dict(config),
             task={"name": task.name, "version": task.version, "digest": task.digest},
             metrics={"val": dict(unscored), "test": dict(unscored)},
@@ -84,10 +89,10 @@ class RunAttempt:
                 with ExitStack() as stack:
                     self._restore_and_train(stack)
             except Interrupted as interruption:
-                self.record.status, self.outcome.signal = "interrupted", interruption.cause
+                self.record.status, self.outcome.signal = State.INTERRUPTED, interruption.cause
             except Exception as error:
                 logger.error("%s", traceback.format_exc())
-                self.record.status, self.record.error = "failed", self.ranks.first_failure(describe(error))
+                self.record.status, self.record.error = State.FAILED, self.ranks.first_failure(describe(error))
             logger.info("Ended as %s.", self.record.status)
         return self.outcome
 
@@ -97,6 +102,7 @@ class RunAttempt:
         self.record.data = _described(prepared.info, self.task)
         fingerprint = prepared.info.fingerprint
         checkpoint = ranks.on_first(lambda: checkpoint_to_resume(folder, config, fingerprint))
+        ranks.on_first(lambda: Encoding.of(self.task, prepared).write(folder.encoding_file))
         state = self._state(checkpoint)
         first_step = state.step
         device = choose_device(config.trainer, ranks.local_rank)
@@ -117,14 +123,14 @@ class RunAttempt:
         if checkpoint:
             saving.restore(trainer, checkpoint)
 
-        # The model is on its device with its weights, and the clock of `train_seconds` has not started.
+        self._settle_ops(module, data, device)
         try:
             divergence = self._train(trainer, module, data, selection)
             self._test(trainer, module, data)
         finally:
             self.outcome.progressed = saving.saved_step > first_step
             self._record_progress(module, data)
-        self.record.status, self.record.error = "diverged" if divergence else "completed", divergence
+        self.record.status, self.record.error = State.DIVERGED if divergence else State.COMPLETED, divergence
 
     def _state(self, checkpoint: dict[str, Any] | None) -> TrainingState:
         state = TrainingState(**checkpoint["state"]) if checkpoint else TrainingState()
@@ -137,9 +143,6 @@ class RunAttempt:
         self, data: PreparedData, state: TrainingState, device: torch.device, is_resuming: bool
     ) -> ResumableModule:
         config = self.config
-        if device.type == "cuda":
-            torch.cuda.init()
-            torch.cuda.reset_peak_memory_stats(device)
         require_memory(config.model, device)
         module = ResumableModule.of(config, self.task, data)
         module.is_logging = bool(self.callbacks)  # The curves do not come from `log`, which costs time in every step.
@@ -147,15 +150,28 @@ class RunAttempt:
         if not is_resuming:
             state.notes += take_parent_weights(model, config.train, data.info.fingerprint)
         module.to(device)
-        if backend := model.backend(device):
-            self.record.backend = {"name": backend.name, "reason": backend.reason}
         self.record.environment = _environment(device, self.ranks)
         if self.ranks.size > 1 and any(isinstance(part, _UNSHARED_NORMS) for part in model.modules()):
             state.notes.append("The layer's own batch norm took its statistics from one rank at a time.")
         self.record.notes = list(dict.fromkeys(model.notes + state.notes))
-        if config.trainer.compile:
-            model.compile()
         return module
+
+    def _settle_ops(self, module: ResumableModule, data: ResumableData, device: torch.device) -> None:
+        """Trials, builds and compiling all come before the clock of `train_seconds` starts."""
+        state, is_padded = module.state, data.train_set.split.lengths is not None
+        choice = settle_ops(module, is_padded, device, self.ranks, state.ops)
+        logger.info("Operations: %s, %s.", choice.name, choice.reason)
+        if choice.fell_back:
+            state.notes.append(f"trainer.ops={choice.requested} took {choice.name}: {choice.reason}.")
+        if state.ops.get("name", choice.name) != choice.name:
+            state.notes.append(f"The operations were {state.ops['name']} up to step {state.step}.")
+        state.ops = self.record.ops = dataclasses.asdict(choice)
+        self.record.notes = list(dict.fromkeys(module.model.notes + state.notes))
+        with using(choice.name):
+            if backend := module.model.backend(device):
+                self.record.backend = {"name": backend.name, "reason": backend.reason}
+        if device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(device)
 
     def _open_displays(self, stack: ExitStack, data: ResumableData) -> tuple[Dashboard, list[pl.Callback]]:
         if not self.ranks.is_first:
@@ -223,7 +239,7 @@ def _described(info: DataInfo, task: Task) -> dict[str, Any]:
     }
 
 
-def _environment(device: torch.device, ranks: Ranks) -> dict[str, Any]:
+def _environment(device: torch.device, ranks: Ranks) -> Environment:
     return {
         "lra_bench": lra_bench.__version__,
         "python": platform.python_version(),

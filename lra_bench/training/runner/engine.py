@@ -21,6 +21,7 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.errors import UserError
 from lra_bench.imports import is_import_path
 from lra_bench.ops.allocator import keep_freed_memory
+from lra_bench.ops.precision import matmul_precision
 from lra_bench.training.runner.ranks import Ranks
 
 
@@ -40,8 +41,7 @@ def lightning_trainer(
 
     with _quiet(), ExitStack() as stack:
         if device.type == "cuda":
-            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-            torch.set_float32_matmul_precision("high" if config.trainer.tf32 else "highest")
+            stack.enter_context(matmul_precision(config.trainer.tf32))
         else:
             keep_freed_memory()
         trainer = pl.Trainer(

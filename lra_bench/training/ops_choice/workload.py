@@ -1,0 +1,83 @@
+"""A run's training step on made-up inputs, with a model of its own, so that nothing in the run is disturbed."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lra_bench.config.schema import ModelConfig
+from lra_bench.models import SequenceModel, TaskShape, build_model
+from lra_bench.models.build import random_stream
+from lra_bench.ops.precision import matmul_precision
+from lra_bench.ops.table import using
+
+_DTYPES = {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: ModelConfig
+    shape: TaskShape
+    batch: int  # One rank's micro-batch
+    is_padded: bool = False
+    precision: str = "32"
+    tf32: bool = False
+    recompute: bool = False
+
+    def but(self, **changes: Any) -> "Workload":
+        return dataclasses.replace(self, **changes)
+
+    def build(self, device: torch.device) -> SequenceModel:
+        model = build_model(self.model, self.shape, seed=0).to(device)
+        model.recompute = self.recompute
+        return model
+
+    def inputs(self, device: torch.device) -> tuple[Tensor, Tensor | None]:
+        """A batch of the longest inputs, and their lengths, as `SequenceModel` takes them."""
+        shape, generator = self.shape, torch.Generator().manual_seed(0)
+        examples = (self.batch, 2) if shape.paired else (self.batch,)
+        if shape.vocab_size:
+            inputs = torch.randint(shape.vocab_size, (*examples, shape.max_length), generator=generator)
+        else:
+            inputs = torch.randn(*examples, shape.max_length, shape.channels or 1, generator=generator)
+        lengths = shape.max_length - torch.randint(shape.max_length // 2 + 1, examples, generator=generator)
+        return inputs.to(device), lengths.to(device) if self.is_padded else None
+
+    def rehearse(self, model: SequenceModel, ops: str, device: torch.device) -> None:
+        """Both passes, exactly as training calls them. The weights get no gradient, but buffers may change."""
+        with self._settings(ops, device):
+            with self._autocast(device):
+                outputs = model(*self.inputs(device))
+            torch.autograd.grad(outputs.sum(), _trainable(model), allow_unused=True)
+
+    def step(self, model: SequenceModel, ops: str, inputs: Tensor, lengths: Tensor | None) -> list[Tensor]:
+        """The last block's output and, in training mode, the gradient of each weight below it."""
+        device, features = inputs.device, []
+        with self._settings(ops, device), torch.set_grad_enabled(model.training):
+            with (
+                self._autocast(device),
+                model.blocks[-1].register_forward_hook(lambda *call: features.append(call[-1])),
+            ):
+                outputs = model(inputs, lengths)
+            if not model.training:
+                return features
+            # A random gradient at every position, since a pooled one would hide most faults.
+            noise = torch.randn(features[0].shape, device=device)
+            loss = (features[0] * noise).sum() + outputs.sum()
+            return [features[0].detach(), *torch.autograd.grad(loss, _trainable(model), materialize_grads=True)]
+
+    @contextmanager
+    def _settings(self, ops: str, device: torch.device) -> Iterator[None]:
+        with using(ops), matmul_precision(self.tf32), random_stream(0, device=device):
+            yield
+
+    def _autocast(self, device: torch.device) -> AbstractContextManager[Any]:
+        return torch.autocast(device.type, _DTYPES[self.precision]) if self.precision != "32" else nullcontext()
+
+
+def _trainable(model: SequenceModel) -> list[Tensor]:
+    return [weight for weight in model.parameters() if weight.requires_grad]
