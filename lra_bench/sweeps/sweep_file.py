@@ -15,6 +15,7 @@ from lra_bench.sweeps.expand import Axis, Choices, Sweep, require_within_cap
 from lra_bench.sweeps.search import RandomSearch, draw_samples
 
 _SECTIONS = ("description", "base", "grid", "zip", "random", "include", "exclude")
+_LIST_KEYS = ("train.class_weights",)  # One value of these is a list.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class _Source:
     def value(self, key: str, value: Any) -> Any:
         if isinstance(value, dict) and not key.startswith("model.layer_args."):
             raise UserError(f"{self.origin}: '{key}' takes plain values. To vary keys together, use 'zip'.")
-        if isinstance(value, list) and key in KEYS:
+        if isinstance(value, list) and key in KEYS and key not in _LIST_KEYS:
             raise UserError(f"{self.origin}: '{key}' takes one value here, not a list. Move it to 'grid'.")
         value = checked({key: value}, self.origin)[key]
         if key in FILE_KEYS and resources.is_path(value):

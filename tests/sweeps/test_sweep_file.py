@@ -196,3 +196,11 @@ def test_the_initializations_sweep_has_every_pair_that_can_be_built():
     pairs = itertools.product(catalog.STATE_SPACE_BACKBONES, catalog.INITIALIZATIONS)
     found = {(run.config.model.backbone, run.config.model.init) for run in bundled("initializations")}
     assert found == {pair for pair in pairs if catalog.refusal(*pair) is None}
+
+
+def test_a_list_of_class_weights_is_one_value(points):
+    light, heavy = [1] * 8, [1] * 7 + [5]
+    study = f"base: {{task: delay, train.class_weights: {heavy}}}"
+    assert [run.config.train.class_weights for run in plan_runs(points(study))] == [heavy]
+    runs = plan_runs(points(study, f"train.class_weights=[{light}, {heavy}, balanced]"))
+    assert [run.config.train.class_weights for run in runs] == [light, heavy, "balanced"]

@@ -80,7 +80,7 @@ def all_stages(is_rehearsal: bool) -> dict[str, Stage]:
         stages[f"train-{precision}"] = partial(_train, settings=[f"trainer.precision={precision}"])
     if is_rehearsal or len(visible_gpus()) > 1:
         stages["train-2-ranks"] = partial(_train, settings=["trainer.devices=2"])
-    for precision in ("32", "bf16"):
+    for precision in ("32", "bf16") if is_rehearsal else ("32", "tf32", "bf16"):
         for length in (128,) if is_rehearsal else _LENGTHS:
             stages[f"speed-{precision}-{length}"] = partial(_speed, precision=precision, length=length)
     return stages | {"tests": partial(run_tests, selection=["-m", "gpu"])}
@@ -117,8 +117,9 @@ def _speed(turn: Turn, precision: str, length: int) -> Result:
         return Result(verdict, "; ".join(f"{contender}: {reason}" for contender, reason in skipped.items()))
 
     batch, width = (2, 16) if turn.is_rehearsal else (64, 512)
-    options = {"part": "block", "length": length, "batch": batch, "width": width, "precision": precision, "out": out}
+    options = {"part": "block", "length": length, "batch": batch, "width": width, "out": out}
     arguments = [f"--{name}={value}" for name, value in options.items()] + [f"--model={model}" for model in _MODELS]
+    arguments += ["--precision=32", "--tf32"] if precision == "tf32" else [f"--precision={precision}"]
     return turn.judge(turn.python("-m", "lra_bench", "speed", f"--device={turn.device}", *arguments), measured)
 
 
