@@ -18,7 +18,7 @@ def inspect(
     """Plot each layer's eigenvalues, memory timescales and kernels, at initialization and after training."""
     from lra_bench.cli.tables import print_rows
     from lra_bench.diagnostics import inspection, plotting
-    from lra_bench.results.record import RunFolder
+    from lra_bench.runs import RunFolder
     from lra_bench.training.saved import load_run
 
     output = output or run / "inspect.png"

@@ -12,7 +12,7 @@ from lra_bench.data import prepare
 from lra_bench.data.prepared import DataInfo, PreparedData
 from lra_bench.errors import UserError
 from lra_bench.models import SequenceModel, TaskShape, build_model
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import read_checkpoint
 from lra_bench.training.saved_config import read_config
 

@@ -10,7 +10,7 @@ from lra_bench.config.settings import Settings, flatten
 from lra_bench.config.yaml_file import read_yaml
 from lra_bench.errors import UserError
 from lra_bench.files import write_text
-from lra_bench.results.record import RunFolder
+from lra_bench.runs import RunFolder
 
 FORMAT_VERSION = 1
 
