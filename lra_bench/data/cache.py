@@ -8,8 +8,8 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,9 +40,7 @@ def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = Tru
     """
     if not sources and (data := cached(task)):
         return data
-    home = _home(task)
-    home.parent.mkdir(parents=True, exist_ok=True)
-    with locked(home.parent / f".{_key(task)}.lock"):
+    with _locked(task):
         try:
             if not sources and (data := _open_current(task)):
                 return data
@@ -63,6 +61,14 @@ def _open_current(task: Task) -> PreparedData | None:
     if current is None or not current.folder.is_dir() or stamp(task) not in (None, current.stamp):
         return None
     return open_verified(current.folder)
+
+
+def with_origins(task: Task, data: PreparedData) -> PreparedData:
+    """Import data that lacks its examples' origins again, if the task's own files still give the same examples."""
+    if data.origins_digest is None and declared_paths(task):
+        with suppress(UserError, OSError), _locked(task):
+            return _import(task, [], download=False, fingerprint=data.info.fingerprint)
+    return data
 
 
 def imported_from(task: Task) -> list[Path]:
@@ -99,7 +105,7 @@ def _repair(task: Task, damage: DamagedData) -> PreparedData:
         if damage.path.name == _CURRENT:
             data = _point_again(task)
         else:
-            data = _import(task, imported_from(task), download=False, replacing=damage)
+            data = _import(task, imported_from(task), download=False, fingerprint=damage.fingerprint)
     except UserError as error:
         raise UserError(
             f"{damage} Restore it from a copy, or delete it and prepare the data again, with --from if it came "
@@ -131,12 +137,20 @@ def _key(task: Task) -> str:
     return digest([*sections, paths, task.version, task.objective, task.classes, *code_folders, *vocabulary])[:12]
 
 
+@contextmanager
+def _locked(task: Task) -> Iterator[None]:
+    cache_root().mkdir(parents=True, exist_ok=True)
+    with locked(cache_root() / f".{_key(task)}.lock"):
+        yield
+
+
 def _home(task: Task) -> Path:
     key = _key(task)
     return min(cache_root().glob(f"*-{key}"), default=cache_root() / f"{task.name}-{key}")
 
 
-def _import(task: Task, sources: list[Path], download: bool, replacing: DamagedData | None = None) -> PreparedData:
+def _import(task: Task, sources: list[Path], download: bool, fingerprint: str | None = None) -> PreparedData:
+    """With a `fingerprint`, data that has another one is refused."""
     from lra_bench.data.build import build
     from lra_bench.data.reading import Reading
     from lra_bench.data.sources import locate, read
@@ -149,7 +163,7 @@ def _import(task: Task, sources: list[Path], download: bool, replacing: DamagedD
         reading = Reading(task, paths, staging, downloads, offline=not download)
         with modules_in(task.folders), closing(read(reading)) as examples:
             build(examples, reading, staging)
-        if replacing and replacing.fingerprint not in (None, PreparedData(staging).info.fingerprint):
+        if fingerprint not in (None, PreparedData(staging).info.fingerprint):
             raise UserError("its source gives other examples than it did.")
         folder = _publish(staging, _home(task))
     finally:

@@ -6,22 +6,27 @@ import yaml
 
 from lra_bench.config.resolve import config_from_dict, config_to_dict
 from lra_bench.config.schema import RunConfig
-from lra_bench.config.settings import Settings, flatten
+from lra_bench.config.settings import Settings, checked, flatten
+from lra_bench.config.structured import departures
 from lra_bench.config.yaml_file import read_yaml
 from lra_bench.errors import UserError
 from lra_bench.files import write_text
-from lra_bench.runs import RunFolder
+from lra_bench.runs import RunFolder, RunRecord
 
 FORMAT_VERSION = 1
+# The first release wrote format_version first. Such a file is whole if it has this key, which came last.
+_LAST_RELEASED_KEY = "trainer.progress"
+_RUN_AGAIN = "The command that started the run writes it again, and goes on from the last checkpoint."
 
 
 def write_config(path: Path, config: RunConfig) -> None:
-    content = {"format_version": FORMAT_VERSION, **config_to_dict(config)}
+    # The version comes last, so a file that is cut off anywhere lacks it.
+    content = {**config_to_dict(config), "format_version": FORMAT_VERSION}
     write_text(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
 
 def read_config(path: Path, overrides: Settings | None = None) -> RunConfig:
-    """`path` is the file, or the run's folder."""
+    """`path` is the file, or the run's folder. If the file is gone, the run's record stands in for it."""
     overrides = overrides or {}
     for key in overrides.keys() & {"model", "recipe"}:
         raise UserError(
@@ -29,14 +34,53 @@ def read_config(path: Path, overrides: Settings | None = None) -> RunConfig:
             "model.d_model=64, or leave out --config."
         )
     file = RunFolder(path).config_file if path.is_dir() else path
+    folder = RunFolder(file.parent)
+    is_in_run = file == folder.config_file and any(
+        each.exists() for each in (folder.record_file, folder.last_checkpoint, folder.best_checkpoint, folder.log_file)
+    )
     if not file.is_file():
-        raise UserError(f"{file} does not exist. Name the folder of one run, as `lra-bench train` prints it.")
-    content = read_yaml(file)
-    version = content.pop("format_version", None)
-    if not isinstance(version, int):
-        raise UserError(f"{file} has no format_version, so it is not the config.yaml of a run.")
-    if version > FORMAT_VERSION:
+        if is_in_run and (record := folder.read_record()):
+            return config_from_dict(flatten(record.config) | overrides, str(folder.record_file))
+        remedy = _RUN_AGAIN if is_in_run else "Name the folder of one run, as `lra-bench train` prints it."
+        raise UserError(f"{file} does not exist. {remedy}")
+    try:
+        settings = _stored_settings(file, is_in_run)
+    except UserError as error:
+        if not is_in_run:
+            raise
+        raise UserError(f"{error}\n{_remedy(folder)}") from error
+    if (version := settings.pop("format_version")) > FORMAT_VERSION:
         raise UserError(
             f"{file} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade lra-bench."
         )
-    return config_from_dict(flatten(content) | overrides, str(file))
+    return config_from_dict(settings | overrides, str(file))
+
+
+def require_recorded_settings(folder: RunFolder, config: RunConfig, record: RunRecord) -> None:
+    """Weights can fit a model that they were not trained in, such as one with another pooling."""
+    recorded = config_from_dict(record.config, str(folder.record_file))
+    ours, theirs = (flatten(departures(each)) for each in (config, recorded))
+    if differing := sorted(key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key)):
+        raise UserError(
+            f"{folder.config_file} differs from what the run was trained with, in {', '.join(differing)}.\n"
+            f"{_remedy(folder)}"
+        )
+
+
+def _stored_settings(file: Path, is_in_run: bool) -> Settings:
+    """Elsewhere than in a run's folder, a user may have left keys out on purpose."""
+    settings = flatten(read_yaml(file))
+    version = settings.get("format_version")
+    if not isinstance(version, int):
+        raise UserError(f"{file} has no format_version, so it is cut off, or is not the config.yaml of a run.")
+    if is_in_run and version <= FORMAT_VERSION:
+        if settings.get(_LAST_RELEASED_KEY) is None:
+            raise UserError(f"{file} is cut off: it has no {_LAST_RELEASED_KEY}.")
+        checked({key: value for key, value in settings.items() if key != "format_version"}, str(file))
+    return settings
+
+
+def _remedy(folder: RunFolder) -> str:
+    if folder.record_file.exists():
+        return f"Correct it, or delete it: {folder.record_file.name} holds the same settings, and stands in for it."
+    return f"Correct it, or delete it. {_RUN_AGAIN}"

@@ -15,6 +15,7 @@ from lra_bench.cli import app
 from lra_bench.config.settings import KEYS
 from lra_bench.config.task import load_task
 from lra_bench.data import prepare
+from lra_bench.errors import UserError
 from lra_bench.training.saved import load_run
 from tests.released import pin
 
@@ -80,6 +81,52 @@ def test_an_interrupted_run_resumes_to_the_uninterrupted_result(release, name, i
         assert_close(found[section], expected[section], 1e-3)
     assert_close(curves(resumed), curves(whole), 1e-3)
     assert_close(pin.outputs(resumed), torch.load(release / "computed.pt")["outputs"][name], 1e-3)
+
+
+@for_each(RUNS)
+def test_a_finished_run_exports(release, name):
+    saved, expected = load_run(release / "finished" / name), torch.load(release / "computed.pt")["outputs"][name]
+    inputs, lengths, _ = saved.data.split("test").batch(range(len(expected)))
+    length = inputs.shape[2 if saved.data.info.paired else 1]
+    lengths = torch.full((len(inputs),), length) if lengths is None else torch.from_numpy(lengths)
+    program = saved.export(length).module()
+    for count in (1, len(inputs)):
+        assert_close(program(torch.from_numpy(inputs[:count]), lengths[:count]), expected[:count])
+
+
+@each_release
+@pytest.mark.parametrize("sample", ["reviews.csv", "pairs.jsonl", "waves.npz", "shapes.zip"])
+def test_a_finished_run_predicts_its_split_and_raw_files(release, invoke, sample):
+    folder = min(release.glob(f"finished/{Path(sample).stem}-*"))
+    outputs = torch.load(release / "computed.pt")["outputs"][folder.name]
+    expected = outputs if outputs.shape[1] == 1 else outputs.softmax(1)
+    for paths in ([], [f"samples/{sample}"]):
+        invoke("predict", folder, *paths, "--output", "out.csv")
+        with Path("out.csv").open() as file:
+            rows = list(csv.DictReader(file))
+        columns = [name for name in rows[0] if name.startswith("probability_")] or ["prediction"]
+        found = torch.tensor([[float(row[name]) for name in columns] for row in rows])
+        assert len(found) == (40 if paths else len(expected))
+        assert (found[:, None] - expected).abs().amax(2).amin(0).max() < 1e-4
+
+
+@each_release
+def test_a_config_that_is_cut_off_is_refused(release):
+    file = min(release.glob("finished/*/config.yaml"))
+    lines = file.read_text().splitlines(keepends=True)
+    for count in range(len(lines)):
+        file.write_text("".join(lines[:count]))
+        with pytest.raises(UserError, match="delete it"):
+            load_run(file.parent)
+
+
+@each_release
+def test_damage_to_prepared_data_is_noticed(release):
+    folder = min(release.glob("finished/recall-*"))
+    targets = load_run(folder).data.folder / "targets.npy"
+    sound = targets.read_bytes()
+    targets.write_bytes(sound[:-64] + bytes(64))
+    assert (load_run(folder).data.folder / "targets.npy").read_bytes() == sound
 
 
 @each_release

@@ -72,7 +72,7 @@ def test_a_run_outlives_the_move_of_its_task(tmp_path):
     record, folder = completed(tiny(write_task(tmp_path / "old")), tmp_path / "runs")
     (tmp_path / "old").rename(tmp_path / "new")
     with pytest.raises(UserError, match="Write its new path after 'task:'"):
-        load_run(folder.path)
+        _ = load_run(folder.path).data
     assert run(tiny(tmp_path / "new" / "tiny.yaml"), tmp_path / "runs").record == record
     folder.config_file.write_text(folder.config_file.read_text().replace("/old/", "/new/"))
     assert load_run(folder.path).data.info.fingerprint == record.data["fingerprint"]

@@ -174,7 +174,7 @@ def test_a_run_on_other_data_is_set_aside(tmp_path, capsys, was_finished):
     assert outcome.progressed
     assert "Training from step 0" in folder.log_file.read_text()
     with pytest.raises(UserError, match="trained on other data"):
-        load_run(kept)
+        _ = load_run(kept).data
 
 
 def test_a_live_run_is_refused(task, tmp_path, monkeypatch):

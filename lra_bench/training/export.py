@@ -1,0 +1,55 @@
+"""A trained model as a `torch.export` program, which runs without this package."""
+
+import io
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.export import Dim, ExportedProgram
+
+from lra_bench import ops
+from lra_bench.config.task_schema import MAX_LENGTH
+from lra_bench.errors import UserError, describe
+from lra_bench.files import atomic_write
+from lra_bench.models import SequenceModel
+
+_TOLERANCE = 1e-3
+
+
+def export_model(model: SequenceModel, length: int) -> ExportedProgram:
+    """Takes `(inputs, lengths)` for any number of examples, padded to `length` steps, and gives the model's outputs."""
+    if not 1 <= length <= MAX_LENGTH:
+        raise UserError(f"The length must be from 1 up to the limit of {MAX_LENGTH:,}; it is {length:,}.")
+    batch = Dim("batch", min=1)
+    traced, checked = (_example(model, examples, length) for examples in (2, 3))
+    with ops.using("torch"), torch.no_grad(), model.fixed_kernels():
+        # This call also computes the kernels, so the program holds them as constants.
+        expected = model(*checked)
+        try:
+            program = torch.export.export(model, traced, dynamic_shapes=({0: batch}, {0: batch}))
+            for name, constant in program.constants.items():
+                if isinstance(constant, Tensor):  # A kernel is a view of a larger tensor, or of a parameter.
+                    program.constants[name] = constant.detach().clone(memory_format=torch.contiguous_format)
+            found = program.module()(*checked)
+        except Exception as error:  # A user's layer can defeat tracing in many ways.
+            raise UserError(f"torch.export cannot trace this model. {describe(error).splitlines()[0]}") from error
+    if not torch.allclose(found, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
+        raise UserError("The exported program's outputs differ from the model's. Does its layer keep state?")
+    return program
+
+
+def save_program(program: ExportedProgram, path: Path) -> None:
+    buffer = io.BytesIO()
+    torch.export.save(program, buffer)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def _example(model: SequenceModel, examples: int, length: int) -> tuple[Tensor, Tensor]:
+    shape, generator = model.shape, torch.Generator().manual_seed(examples)
+    leading = (examples, 2) if shape.paired else (examples,)
+    lengths = torch.randint(1, length + 1, leading, generator=generator)
+    if shape.vocab_size:
+        return torch.randint(shape.vocab_size, (*leading, length), generator=generator), lengths
+    return torch.randn(*leading, length, shape.channels or 1, generator=generator), lengths
