@@ -1,1 +1,0 @@
-from lra_bench.runs import Progress, RunFolder, RunRecord  # noqa: F401
