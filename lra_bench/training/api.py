@@ -41,7 +41,7 @@ def build(*settings: str) -> tuple[SequenceModule, TaskDataModule]:
     with _TURN:
         check_plugins(config.model)
         module = SequenceModule.of(config, task, data)
-    for note in take_parent_weights(module.model, config.train, data.info.fingerprint):
+    for note in take_parent_weights(module.model, config.train, data):
         print(note, file=sys.stderr)
     return module, TaskDataModule(config, data, module.objective)
 

@@ -1,58 +1,82 @@
 """`train.init_from`: start a model from the selected weights of a finished run."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torch import Tensor
 
 from lra_bench.config.identity import finished_run_name
 from lra_bench.config.schema import TrainConfig
+from lra_bench.data.encoding import Encoding
+from lra_bench.data.prepared import PreparedData
 from lra_bench.errors import UserError
 from lra_bench.models import SequenceModel
-from lra_bench.runs import RunFolder
-from lra_bench.training.checkpoint import read_checkpoint
+
+if TYPE_CHECKING:
+    from lra_bench.training.saved import SavedRun
+
+_EMBEDDING = "encoder.weight"
 
 
-def take_parent_weights(model: SequenceModel, config: TrainConfig, fingerprint: str) -> list[str]:
-    """Copy each weight that has the same name and shape. Returns sentences that say what was not taken."""
+def take_parent_weights(model: SequenceModel, config: TrainConfig, data: PreparedData | Encoding) -> list[str]:
+    """Copy each weight that has the same name, shape and meaning. Returns sentences that say what was not taken."""
     if config.init_from is None:
         return []
-    checkpoint = _parent_checkpoint(RunFolder(Path(config.init_from)), config)
-    own, offered = model.state_dict(), checkpoint["model"]
+    parent = _load_parent(Path(config.init_from), config.parent)
+    own, offered = model.state_dict(), parent.model.state_dict()
     taken = {name: offered[name] for name in own if name in offered and offered[name].shape == own[name].shape}
-    if not any(name.startswith("blocks.") for name in taken):
+    if not any(name.startswith("blocks.") and tensor.ndim for name, tensor in taken.items()):
         raise UserError(
             f"No block of the run in {config.init_from} fits this model. Give it the parent's model.d_model and "
             "backbone, which the parent's config.yaml shows."
         )
-    model.load_state_dict(taken, strict=False)
 
     notes = []
+    if parent.encoding.labels != data.labels:
+        taken = {name: tensor for name, tensor in taken.items() if not name.startswith("head.")}
+    if (parents_tokens := parent.encoding.vocabulary) != (tokens := data.vocabulary):
+        taken.pop(_EMBEDDING, None)
+        if tokens and parents_tokens and offered[_EMBEDDING].shape[1] == own[_EMBEDDING].shape[1]:
+            taken[_EMBEDDING] = _embedding_by_token(own[_EMBEDDING], tokens, offered[_EMBEDDING], parents_tokens)
+            if unknown := len(set(tokens) - set(parents_tokens)):
+                notes.append(f"The parent lacks {unknown:,} of the {len(tokens):,} tokens, whose rows start afresh.")
+    model.load_state_dict(taken, strict=False)
+
     if fresh := [name for name in own if name not in taken]:
-        notes.append(f"The parent has no weights of this name and shape, so they start afresh: {_listed(fresh)}.")
+        notes.append(f"The parent has no weights that fit these, so they start afresh: {_listed(fresh, own)}.")
     if unused := [name for name in offered if name not in own]:
-        notes.append(f"The model has no place for these weights of the parent: {_listed(unused)}.")
-    if checkpoint["fingerprint"] != fingerprint:
-        notes.append("The parent was trained on other data, in which a token or a class may have had another number.")
+        notes.append(f"The model has no place for these weights of the parent: {_listed(unused, offered)}.")
     return notes
 
 
-def _parent_checkpoint(folder: RunFolder, config: TrainConfig) -> dict:
-    if (found := finished_run_name(folder.path)) != config.parent:
+def _load_parent(folder: Path, name: str | None) -> "SavedRun":
+    from lra_bench.training.saved import load_run  # Which imports this module, for a run's first weights.
+
+    if (found := finished_run_name(folder)) != name:
         raise UserError(
-            f"This run starts from {config.parent}, but {folder.path} holds {found}. Set train.init_from to the "
-            "right folder, or add train.parent=null to start another run from this one."
+            f"This run starts from {name}, but {folder} holds {found}. Set train.init_from to the right folder, or "
+            "add train.parent=null to start another run from this one."
         )
-    if not folder.best_checkpoint.is_file():
-        raise UserError(f"train.init_from needs {folder.best_checkpoint}, which is missing.")
-    return read_checkpoint(folder.best_checkpoint)
+    return load_run(folder)
 
 
-def _listed(names: Iterable[str]) -> str:
-    """With `blocks.0,1.norm.bias` for the same weight in several blocks."""
-    blocks: dict[str, list[str]] = {}
-    for name in names:
-        if match := re.fullmatch(r"blocks\.(\d+)\.(.*)", name):
-            blocks.setdefault(f"blocks.{{}}.{match[2]}", []).append(match[1])
-        else:
-            blocks[name] = []
-    return ", ".join(pattern.replace("{}", ",".join(numbers)) for pattern, numbers in blocks.items())
+def _embedding_by_token(own: Tensor, tokens: list[str], parents: Tensor, parents_tokens: list[str]) -> Tensor:
+    """(tokens, d_model): the parent's row for each token that it knows, whatever number it gave that token."""
+    parents_ids = {token: index for index, token in enumerate(parents_tokens)}
+    known = [index for index, token in enumerate(tokens) if token in parents_ids]
+    embedding = own.clone()
+    embedding[known] = parents[[parents_ids[tokens[index]] for index in known]].to(own)
+    return embedding
+
+
+def _listed(names: list[str], all_names: Collection[str]) -> str:
+    """A module's name stands for its weights where all of them are meant, as in `blocks.2, head`."""
+    others = [f"{name}." for name in all_names if name not in names]
+
+    def outermost(name: str) -> str:
+        parts = name.split(".")
+        modules = (".".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+        return next(module for module in modules if not any(other.startswith(f"{module}.") for other in others))
+
+    return ", ".join(dict.fromkeys(map(outermost, names)))

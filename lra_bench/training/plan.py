@@ -44,7 +44,7 @@ def describe_plan(config: RunConfig, task: Task, data: PreparedData | None, fold
         module = SequenceModule.of(config, task, data)
         data_module = TaskDataModule(config, data, module.objective)
         if not folder.last_checkpoint.exists():
-            notes = take_parent_weights(module.model, train, data.info.fingerprint)
+            notes = take_parent_weights(module.model, train, data)
         size = f"{count_parameters(module):,} parameters"
         examples = f"{len(data_module.train_set):,} training examples of length up to {data.info.max_length:,}"
         epochs = data_module.total_steps / data_module.order.steps_per_epoch

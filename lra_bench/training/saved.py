@@ -120,7 +120,7 @@ def load_run(folder: Path | str, trained: bool = True) -> SavedRun:
     if checkpoint:
         load_weights(model, checkpoint)
     else:
-        take_parent_weights(model, config.train, encoding.info.fingerprint)
+        take_parent_weights(model, config.train, encoding)
     return SavedRun._deferring_to(source, config=config, model=model.eval(), encoding=encoding)
 
 

@@ -81,7 +81,7 @@ def test_a_run_outlives_the_move_of_its_task(tmp_path):
 def test_a_damaged_record_can_be_rebuilt_as_its_error_says(task, tmp_path):
     record, folder = completed(tiny(task), tmp_path)
     folder.record_file.write_text("{")
-    with pytest.raises(UserError, match="delete it"):
+    with pytest.raises(UserError, match="Delete that file"):
         run(tiny(task), tmp_path)
     folder.record_file.unlink()
     with before(ResumableModule, "training_step", lambda *_: pytest.fail("It trained again.")):

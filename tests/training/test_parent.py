@@ -43,11 +43,32 @@ def test_a_run_starts_from_the_selected_weights_and_resumes_without_its_parent(t
 
 
 def test_the_record_says_which_weights_were_not_taken(parent, tmp_path):
-    config = tiny(write_task(tmp_path, regression=True), {"train.init_from": str(parent), "model.norm": "layer"})
-    fresh, unused, other_data = completed(config, tmp_path)[0].notes[-3:]
-    assert fresh.endswith("start afresh: head.weight, head.bias.")
+    config = tiny(
+        write_task(tmp_path, regression=True),
+        {"train.init_from": str(parent), "model.norm": "layer", "model.n_layers": 2},
+    )
+    fresh, unused = completed(config, tmp_path)[0].notes[-2:]
+    assert fresh.endswith("start afresh: blocks.1, head.")
     assert unused.endswith("blocks.0.norm.running_mean, blocks.0.norm.running_var.")
-    assert "other data" in other_data
+
+
+def test_on_other_data_each_token_keeps_its_row_and_other_classes_get_a_new_head(tmp_path):
+    def task(name, text, labels):
+        (tmp_path / f"{name}.csv").write_text("text,label\n" + "".join(f"{text},{label}\n" for label in labels * 15))
+        source = f"{{kind: table, path: {name}.csv, input: text, target: label}}"
+        (tmp_path / f"{name}.yaml").write_text(f"source: {source}\ninput: {{kind: characters}}")
+        return tmp_path / f"{name}.yaml"
+
+    record = lra_bench.train(*tiny_arguments(task("first", "aab", "xy"), {"train.max_steps": 1}), out=tmp_path)
+    parent = lra_bench.load_run(tmp_path / record.name)
+    settings = {"train.init_from": tmp_path / record.name, "seed": 1}
+    module, data = lra_bench.build(*tiny_arguments(task("second", "cccbba", "yz"), settings))
+    for token in "ab":
+        ours, theirs = data.prepared.vocabulary.index(token), parent.encoding.vocabulary.index(token)
+        assert torch.equal(module.model.encoder.weight[ours], parent.model.encoder.weight[theirs])
+    assert data.prepared.vocabulary.index("a") != parent.encoding.vocabulary.index("a")
+    assert module.model.head.weight.shape == parent.model.head.weight.shape
+    assert not torch.equal(module.model.head.weight, parent.model.head.weight)
 
 
 def test_a_parent_that_cannot_serve_is_refused(task, parent):
@@ -58,9 +79,6 @@ def test_a_parent_that_cannot_serve_is_refused(task, parent):
         build(**{"model.d_model": 6})
     with pytest.raises(UserError, match="starts from another, but"):
         build(**{"train.parent": "another"})
-    (parent / "best.ckpt").unlink()
-    with pytest.raises(UserError, match=r"best\.ckpt, which is missing"):
-        build()
     (parent / "result.json").unlink()
     with pytest.raises(UserError, match="a finished run"):
         build()

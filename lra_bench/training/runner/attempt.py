@@ -148,7 +148,7 @@ class RunAttempt:
         module.is_logging = bool(self.callbacks)  # The curves do not come from `log`, which costs time in every step.
         model = module.model
         if not is_resuming:
-            state.notes += take_parent_weights(model, config.train, data.info.fingerprint)
+            state.notes += take_parent_weights(model, config.train, data)
         module.to(device)
         self.record.environment = _environment(device, self.ranks)
         if self.ranks.size > 1 and any(isinstance(part, _UNSHARED_NORMS) for part in model.modules()):
