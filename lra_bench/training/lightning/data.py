@@ -78,7 +78,7 @@ class TaskDataModule(pl.LightningDataModule):
         return [MicroBatchPlan(part.indices) for part in parts]
 
     def _epoch_plans(self, epoch: int) -> list[MicroBatchPlan]:
-        is_overfitting = self.trainer is not None and self.trainer.overfit_batches > 0
+        is_overfitting = getattr(self.trainer, "overfit_batches", 0) > 0
         return self._training_plans(self.order.epoch(0 if is_overfitting else epoch))
 
     def _training_plans(self, batches: list[np.ndarray]) -> list[MicroBatchPlan]:
@@ -115,6 +115,6 @@ class _PlanSampler(DistributedSampler, SequentialSampler):
     def __len__(self) -> int:
         return len(self._plans(self.epoch))
 
-    def __iter__(self) -> Iterator[MicroBatchPlan]:
+    def __iter__(self) -> Iterator[MicroBatchPlan]:  # type: ignore[override]
         yield from self._plans(self.epoch)
         self.epoch += 1  # For a loop that never calls `set_epoch`.
