@@ -111,6 +111,20 @@ def test_a_finished_run_predicts_its_split_and_raw_files(release, invoke, sample
 
 
 @each_release
+def test_every_model_scores_inputs_longer_than_it_was_trained_on(release, invoke):
+    task = {"extends": "study/reviews.yaml", "source": {"path": "samples/reviews.csv"}, "input": {"max_length": 64}}
+    Path("longer.yaml").write_text(json.dumps(task))
+    for folder in release.glob("finished/reviews-*"):
+        saved = load_run(folder)
+        split = saved.encoding.prepare(load_task("longer.yaml")).split("train")
+        inputs, lengths, targets = map(torch.from_numpy, split.batch(range(len(split))))
+        assert lengths.max() > saved.data.info.max_length
+        printed = invoke("eval", folder, "--task", "longer.yaml", "--split", "train", "--format", "json").stdout
+        loss = torch.nn.functional.cross_entropy(saved.model(inputs, lengths), targets)
+        assert_close(json.loads(printed)["metrics"]["loss"], loss.item())
+
+
+@each_release
 def test_a_config_that_is_cut_off_is_refused(release):
     file = min(release.glob("finished/*/config.yaml"))
     lines = file.read_text().splitlines(keepends=True)
