@@ -46,7 +46,7 @@ def hippo(
     """Plot a signal as each HiPPO measure remembers it, and the error against the number of coefficients."""
     from lra_bench.cli.tables import print_rows
     from lra_bench.diagnostics import plotting
-    from lra_bench.diagnostics.signals import load_signal
+    from lra_bench.diagnostics.waveforms import load_signal
 
     plotting.check_format(output)
     samples = load_signal(signal, column, time)
@@ -77,6 +77,6 @@ def doctor(
     from lra_bench.diagnostics.doctor import check_layer, check_machine
 
     findings = list(check_layer(model) if overrides else check_machine())
-    print_rows(model.backbone if overrides else "This machine", [["Check", "", "Detail"], *findings])
+    print_rows(model.label or model.backbone if overrides else "This machine", [["Check", "", "Detail"], *findings])
     if any(finding.verdict == "FAILED" for finding in findings):
         raise typer.Exit(1)

@@ -1,6 +1,7 @@
 """`list`."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -50,25 +51,44 @@ def _tasks() -> Rows:
 
 
 def _models() -> Rows:
-    known = catalog.STATE_SPACE_BACKBONES | catalog.BASELINES
     yield ["model=", "What it is", "Discretization", "Backend"]
     for name, path in resources.available("model").items():
-        backbone = known.get(name, catalog.Backbone(str(path)))
-        yield [name, backbone.summary, ", ".join(backbone.discretizations), ", ".join(backbone.backends)]
+        try:
+            entry = _entry(name) or catalog.Backbone(str(path))
+        except UserError as error:
+            entry = catalog.Backbone(f"Invalid. {error}")
+        is_variant = entry.name in catalog.BACKBONES and entry.name != name
+        summary = f"{entry.name}, with the settings in {path}" if is_variant else entry.summary
+        yield [name, summary, ", ".join(entry.offered("discretization")), ", ".join(entry.offered("backend"))]
+
+
+def _entry(model: str) -> catalog.Backbone | None:
+    """That of the backbone which this model file names. A user's layer is imported for it."""
+    from lra_bench.config.backbones import declared
+    from lra_bench.config.resolve import model_settings
+
+    backbone = model_settings(model).get("model.backbone")
+    return declared(backbone) if backbone else None
 
 
 def _initializations() -> Rows:
-    def support(backbone: str, init: str) -> str:
-        if catalog.refusal(backbone, init):
+    def support(entry: catalog.Backbone, init: str) -> str:
+        if entry.refusal(init):
             return "refused"
-        rank = catalog.INITIALIZATIONS[init].rank
-        return f"drops rank {rank}" if backbone == "diagonal" and rank else "exact"
+        return f"drops rank {rank}" if (rank := entry.dropped_rank(init)) else "exact"
 
-    yield ["model.init=", *catalog.STATE_SPACE_BACKBONES, "What it is"]
+    entries = dict(catalog.BACKBONES)
+    for name in resources.available("model"):
+        with suppress(UserError):  # The table of models says what is wrong with it.
+            if (entry := _entry(name)) and entry.name not in catalog.BACKBONES:
+                entries[name] = entry
+    entries = {name: entry for name, entry in entries.items() if "init" in entry.keys}
+    blanks = [""] * len(entries)
+    yield ["model.init=", *entries, "What it is"]
     for name, init in catalog.INITIALIZATIONS.items():
-        yield [name, *(support(backbone, name) for backbone in catalog.STATE_SPACE_BACKBONES), init.summary]
-    yield ["legs+fout", "", "", "", "A mixture: the channels take the parts in turn"]
-    yield ["module:name", "", "", "", "Your own function, by import path"]
+        yield [name, *(support(entry, name) for entry in entries.values()), init.summary]
+    yield ["legs+fout", *blanks, "A mixture: the channels take the parts in turn"]
+    yield ["module:name", *blanks, "Your own function, by import path"]
 
 
 def _recipes() -> Rows:

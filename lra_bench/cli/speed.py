@@ -13,8 +13,6 @@ from lra_bench.files import write_json
 
 app = typer.Typer()
 
-_MODELS = ("dplr", "dplr,backend=keops", "dplr,backend=torch", "dense", "diagonal", "longconv", "transformer")
-_ALSO_ON_A_GPU = ("dplr,ops=fused", "diagonal,ops=fused", "diagonal,ops=chunked")
 _LENGTHS = (256, 1024, 4096, 16384, 65536)
 _MODEL_HELP = "A model with any settings (dplr,ops=fused) or an outside layer (module:Layer,key=value). Repeat it."
 
@@ -54,7 +52,7 @@ def speed(
     from lra_bench.diagnostics import plotting
     from lra_bench.diagnostics.speed.benchmark import Benchmark
     from lra_bench.diagnostics.speed.clock import matmul_rate
-    from lra_bench.diagnostics.speed.contenders import PARTS, Setup, label_of
+    from lra_bench.diagnostics.speed.contenders import PARTS, Setup, bundled_contenders, label_of
     from lra_bench.diagnostics.speed.output import SpeedReport
     from lra_bench.ops.precision import matmul_precision
 
@@ -65,7 +63,7 @@ def speed(
     if not torch.cuda.is_available() if device == "cuda" else precision == "16":
         raise UserError("--device cuda and --precision 16 need a GPU. Use --device cpu, with 32 or bf16.")
 
-    contenders = list(dict.fromkeys(models or (_MODELS + _ALSO_ON_A_GPU if device == "cuda" else _MODELS)))
+    contenders = list(dict.fromkeys(models or bundled_contenders(device)))
     setup = Setup(batch, width, state, layers, precision, device, compiled, tf32=tf32 and device == "cuda")
     with matmul_precision(setup.tf32):
         rate = matmul_rate(torch.device(device), setup.dtype)

@@ -13,7 +13,7 @@ from lra_bench.config.structured import operational
 @dataclass
 class ModelConfig:
     backbone: str = "dplr"  # A name in the catalog, or the import path of a layer.
-    layer_args: dict[str, Any] = field(default_factory=dict)  # For a baseline or a user's layer.
+    layer_args: dict[str, Any] = field(default_factory=dict)  # The backbone's own arguments.
     d_model: int = 128
     n_layers: int = 4
     norm: str = "batch"
@@ -36,6 +36,9 @@ class ModelConfig:
     train_a: bool = True
     train_b: bool = True
     train_dt: bool = True
+
+    label: str | None = operational(None)  # Names its rows in a report, in place of `backbone`.
+    reads: Any = None  # Filled in for a user's layer: the list of keys that it declares.
 
 
 @dataclass

@@ -1,20 +1,21 @@
 """A model's size from its settings alone, so that an impossible one is refused before anything is allocated."""
 
-from lra_bench.catalog import STATE_SPACE_BACKBONES
+from types import SimpleNamespace
+
+from lra_bench.catalog.backbone import s4_block_parameters
+from lra_bench.config.backbones import entry_of, is_read, settings_for
 from lra_bench.config.schema import ModelConfig, RunConfig
 from lra_bench.errors import UserError
+from lra_bench.imports import reporting_errors
 
 
 def estimated_parameters(model: ModelConfig) -> int:
     """Those of the blocks' matrices and state spaces: a little under the true count, which needs the model built."""
-    width, states = model.d_model, model.d_state
-    # Attention's four projections and an MLP four times as wide, or else the gate's linear layer.
-    per_block = 12 * width**2 if model.backbone == "transformer" else 2 * width**2
-    if model.backbone in STATE_SPACE_BACKBONES:
-        A = states**2 if model.backbone == "dense" else states
-        C = (2 if model.bidirectional else 1) * width * states
-        per_block += (model.n_ssm or width) * (A + states) + C
-    return model.n_layers * per_block
+    entry = entry_of(model)
+    if entry is None:
+        return model.n_layers * s4_block_parameters(SimpleNamespace(**vars(model)))
+    with reporting_errors(f"Counting the parameters of {entry.name}"):
+        return model.n_layers * entry.parameters(settings_for(entry, model))
 
 
 def check_size(config: RunConfig) -> None:
@@ -24,8 +25,8 @@ def check_size(config: RunConfig) -> None:
             f"The model would have {parameters:,} parameters or more, above trainer.max_parameters={limit:,}. Lower "
             f"model.d_model={model.d_model}, model.n_layers={model.n_layers} or model.d_state, or raise the limit."
         )
-    if model.backbone in STATE_SPACE_BACKBONES and model.d_state**2 > limit:
+    if is_read("model.init", model) and model.d_state**2 > limit:
         raise UserError(
-            f"model.d_state={model.d_state} starts from a matrix of {model.d_state**2:,} entries, above "
+            f"model.d_state={model.d_state} is initialized from a matrix of {model.d_state**2:,} entries, above "
             f"trainer.max_parameters={limit:,}. Lower it, or raise the limit."
         )

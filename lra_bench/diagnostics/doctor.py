@@ -1,22 +1,25 @@
 """Check the machine, every operation and kernel backend on it, and a layer."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from functools import partial
+from operator import attrgetter
 
 import torch
 
-from lra_bench import catalog
+from lra_bench.catalog import BACKBONES, Backbone
 from lra_bench.config.schema import ModelConfig
 from lra_bench.diagnostics import conformance, operations
 from lra_bench.diagnostics.machine import Finding, attempt, check_site, optional, usable_device
 from lra_bench.diagnostics.oracle import worst_channel_error
-from lra_bench.models.build import KERNELS
+from lra_bench.imports import import_object
 from lra_bench.ops import native, triton
 from lra_bench.ops.backends import choose_backend, keops_failure
 from lra_bench.ops.registry import OPS
 from lra_bench.ops.table import Op
 
 _TOLERANCE = 1e-3
+_ODD_LENGTH = 1001  # It fills no whole number of tiles or chunks.
 
 
 def check_machine() -> Iterator[Finding]:
@@ -28,17 +31,20 @@ def check_machine() -> Iterator[Finding]:
     yield optional("Triton", triton.failure(device), "can run the fused kernels here")
     for op in OPS:
         yield attempt(op.name, partial(_operation, op, device))
-    for backbone, offered in catalog.STATE_SPACE_BACKBONES.items():
-        for backend in offered.backends:
-            for rule in offered.discretizations:
-                if backend != "keops" or not keops_failure(device):
-                    yield attempt(f"{backbone}, {rule}, {backend}", partial(_kernel, backbone, rule, backend, device))
+    for entry in filter(attrgetter("is_kernel"), BACKBONES.values()):
+        for backend, rule in itertools.product(entry.backends, entry.discretizations):
+            if backend != "keops" or not keops_failure(device):
+                yield attempt(f"{entry.name}, {rule}, {backend}", partial(_kernel, entry, rule, backend, device))
 
 
 def check_layer(config: ModelConfig) -> Iterator[Finding]:
-    checks = [conformance.check_shapes, conformance.check_padding, conformance.check_gradients]
-    for check in checks if config.bidirectional else [*checks, conformance.check_causality]:
-        yield attempt(f"layer {check.__name__.removeprefix('check_')}", partial(check, config))
+    for subject, check in conformance.checks_for(config).items():
+        yield _finding(f"layer {subject}", partial(check, config))
+
+
+def _finding(subject: str, check: Callable[[], str]) -> Finding:
+    finding = attempt(subject, check)
+    return finding._replace(verdict="absent") if isinstance(finding.detail, conformance.Absent) else finding
 
 
 def _operation(op: Op, device: torch.device) -> str:
@@ -53,10 +59,11 @@ def _operation(op: Op, device: torch.device) -> str:
     return f"{', '.join(errors)}: {_within_tolerance(max(errors.values()), 'the float64 reference')}"
 
 
-def _kernel(backbone: str, rule: str, backend: str, device: torch.device) -> str:
+def _kernel(entry: Backbone, rule: str, backend: str, device: torch.device) -> str:
     generator = torch.Generator().manual_seed(0)
-    kernel = KERNELS[backbone](8, 64, 1001, discretization=rule, backend=backend, directions=2, generator=generator)
-    return _within_tolerance(worst_channel_error(kernel.to(device), 1001), "the float64 recurrence")
+    options = {"discretization": rule, "backend": backend, "directions": 2, "generator": generator}
+    kernel = import_object(entry.path)(d_model=8, d_state=64, max_length=_ODD_LENGTH, **options)
+    return _within_tolerance(worst_channel_error(kernel.to(device), _ODD_LENGTH), "the float64 recurrence")
 
 
 def _within_tolerance(error: float, reference: str) -> str:

@@ -10,53 +10,66 @@ from numpy.typing import NDArray
 
 from lra_bench.diagnostics import plotting
 from lra_bench.errors import UserError
+from lra_bench.layers.protocols import HasModes
 from lra_bench.models import SequenceModel
-from lra_bench.ssm.layer import SSMLayer
+from lra_bench.ssm.modes import Modes
 
 _STAGE_COLOURS = {"initial": "#999999", "trained": plotting.COLOURS[0]}
 _ROUNDING = 1e-4  # Float32 parameters leave an undamped mode this far to either side of zero.
 _SMALLEST_TAP = 1e-6
+_OVERFLOW = 1e100  # Stands for a tap that is not finite. Its square still is.
+_LINEAR_RANGE = 20  # An axis with larger values is logarithmic.
 
 
 @dataclass(frozen=True)
 class LayerView:
-    A: NDArray[np.float64]  # (d_model, N, N)
-    eigenvalues: NDArray[np.complex128]  # (d_model, N)
-    dt: NDArray[np.float64]  # (d_model,)
-    kernel: NDArray[np.float64]  # (d_model, taps), the forward direction
+    """A layer's `Modes` as arrays. Timescales come from the responses, which rounding cannot upset."""
+
+    responses: NDArray[np.float64]  # (channels or modes, taps)
+    eigenvalues: NDArray[np.complex128] | None = None
+    A: NDArray[np.complex128] | None = None
+    eigenvalues_of: str = "A"
 
     @classmethod
-    @torch.no_grad()
-    def of(cls, layer: SSMLayer, length: int) -> "LayerView":
-        A, _, _, dt = layer.kernel.continuous()
-        kernel = layer.kernel(min(length, layer.taps or length))[0].double()
-        return cls(A.numpy(), torch.linalg.eigvals(A).numpy(), dt.numpy(), kernel.numpy())
+    def of(cls, modes: Modes) -> "LayerView":
+        def array(values: torch.Tensor | None) -> Any:
+            return None if values is None else values.to(torch.complex128).numpy(force=True)
+
+        if modes.responses.ndim != 2:
+            raise ValueError(f"Modes.responses must be (channels, length), not {tuple(modes.responses.shape)}.")
+        A = modes.eigenvalues if modes.A is None else modes.A
+        return cls(np.abs(array(modes.responses)), array(modes.eigenvalues), array(A), modes.eigenvalues_of)
 
     @property
-    def timescales(self) -> NDArray[np.float64]:
-        """For each decaying mode, the steps in which the continuous system falls by a factor of e."""
-        rates = -self.eigenvalues.real * self.dt[:, None]
-        return 1 / rates[rates > 0]
-
-    @property
-    def unstable_share(self) -> float:
-        return float((self.eigenvalues.real > _ROUNDING).mean())
+    def timescales(self) -> NDArray[np.int64]:
+        """For each response, the steps after which e⁻² of its energy is left. For exp(−l/τ), that is τ."""
+        return self._steps_holding(1 - np.exp(-2))
 
     @property
     def reach(self) -> float:
-        """The median over channels of the taps that hold 95% of a kernel's energy. One that overflows has all."""
-        energy = np.nan_to_num(self.kernel, nan=1e100, posinf=1e100, neginf=1e100) ** 2
-        return float(np.median((energy.cumsum(1) < 0.95 * energy.sum(1, keepdims=True)).sum(1) + 1))
+        """The median number of taps that hold 95% of a response's energy."""
+        return float(np.median(self._steps_holding(0.95)))
 
-    def drift_from(self, start: "LayerView") -> float:
+    @property
+    def unstable_share(self) -> float | None:
+        return None if self.eigenvalues is None else float((self.eigenvalues.real > _ROUNDING).mean())
+
+    def drift_from(self, initial: "LayerView") -> float | None:
         """‖A − A₀‖ / ‖A₀‖"""
-        return float(np.linalg.norm(self.A - start.A) / np.linalg.norm(start.A))
+        if self.A is None or initial.A is None:
+            return None
+        return float(np.linalg.norm(self.A - initial.A) / np.linalg.norm(initial.A))
+
+    def _steps_holding(self, share: float) -> NDArray[np.int64]:
+        energy = np.nan_to_num(self.responses, nan=_OVERFLOW, posinf=_OVERFLOW, neginf=_OVERFLOW) ** 2
+        return np.count_nonzero(energy.cumsum(1) < share * energy.sum(1, keepdims=True), axis=1) + 1
 
 
+@torch.no_grad()
 def view_layers(model: SequenceModel) -> list[LayerView]:
-    if not model.kernels:
-        raise UserError("Only a dense, dplr or diagonal model has eigenvalues to inspect.")
-    return [LayerView.of(block.layer, model.shape.max_length) for block in model.blocks]
+    if not all(isinstance(layer, HasModes) for layer in model.layers):
+        raise UserError("This backbone has no modes to inspect: its layer has no `modes` method.")
+    return [LayerView.of(layer.modes(model.shape.max_length)) for layer in model.layers]
 
 
 def summary_rows(stages: dict[str, list[LayerView]]) -> list[list[str]]:
@@ -65,45 +78,43 @@ def summary_rows(stages: dict[str, list[LayerView]]) -> list[list[str]]:
     def across_stages(layer: int, describe: Any) -> str:
         return " → ".join(describe(views[layer]) for views in stages.values())
 
-    def median_timescale(view: LayerView) -> str:
-        return f"{np.median(view.timescales):,.1f}" if view.timescales.size else "none"
+    def percent(share: float | None, digits: int) -> str:
+        return "unknown" if share is None else f"{share:.{digits}%}"
 
     first, last = stages["initial"], stages.get("trained", stages["initial"])
     rows = [["Layer", "Median timescale (steps)", "Kernel reach (steps)", "Unstable modes", "Drift of A"]]
-    for layer, (start, end) in enumerate(zip(first, last, strict=True)):
+    for layer, (initial, final) in enumerate(zip(first, last, strict=True)):
         rows.append(
             [
                 str(layer + 1),
-                across_stages(layer, median_timescale),
+                across_stages(layer, lambda view: f"{np.median(view.timescales):,.0f}"),
                 across_stages(layer, lambda view: f"{view.reach:,.0f}"),
-                across_stages(layer, lambda view: f"{view.unstable_share:.0%}"),
-                f"{end.drift_from(start):.2%}",
+                across_stages(layer, lambda view: percent(view.unstable_share, 0)),
+                percent(final.drift_from(initial), 2),
             ]
         )
     return rows
 
 
 def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
-    n_layers = len(stages["initial"])
-    page, panels = plotting.grid(n_layers, 3, (3.9, 2.3), sharex="col", sharey="col")
-    timescales = np.concatenate([[1, 10], *(view.timescales for views in stages.values() for view in views)])
-    bins = np.geomspace(timescales.min(), min(timescales.max(), 1e8), 40)
+    first, every_view = stages["initial"], [view for views in stages.values() for view in views]
+    page, panels = plotting.grid(len(first), 3, (3.9, 2.3), sharex="col", sharey="col")
+    bins = np.geomspace(1, max(view.responses.shape[1] for view in every_view) + 1, 25)
     for stage, views in stages.items():
         colour = _STAGE_COLOURS[stage]
         for (eigenvalue_panel, timescale_panel, kernel_panel), view in zip(panels, views, strict=True):
-            # Channels that start alike make few points, which would vanish under the trained ones.
-            is_on_top = stage == "initial" and bool(np.allclose(view.A[0], view.A[-1]))
-            _plot_eigenvalues(eigenvalue_panel, view, colour, is_on_top)
-            timescale_panel.hist(view.timescales.clip(max=bins[-1]), bins, color=colour, alpha=0.55, label=stage)
+            _plot_eigenvalues(eigenvalue_panel, view, stage)
+            timescale_panel.hist(view.timescales, bins, color=colour, alpha=0.55, label=stage)
             _plot_kernels(kernel_panel, view, colour)
     for layer, (eigenvalue_panel, timescale_panel, kernel_panel) in enumerate(panels, 1):
         eigenvalue_panel.set_ylabel(f"Layer {layer}\nIm λ")
-        timescale_panel.set(xscale="log", ylabel="modes")
+        timescale_panel.set(xscale="log", ylabel="kernels")
         kernel_panel.set(xscale="log", yscale="log", ylabel="|K|")
-    eigenvalues = np.stack([view.eigenvalues for views in stages.values() for view in views])
-    _fit_scale(panels[0, 0].set_xscale, panels[0, 0].xaxis, eigenvalues.real)
-    _fit_scale(panels[0, 0].set_yscale, panels[0, 0].yaxis, eigenvalues.imag)
-    titles = "Eigenvalues of A", "Memory timescales, 1 / (Δ |Re λ|)", "Kernels: median, 10% to 90%"
+    shown = np.concatenate([[0j], *(view.eigenvalues.ravel() for view in every_view if view.eigenvalues is not None)])
+    _fit_scale(panels[0, 0].set_xscale, panels[0, 0].xaxis, shown.real)
+    _fit_scale(panels[0, 0].set_yscale, panels[0, 0].yaxis, shown.imag)
+    matrix = plotting.as_text(first[0].eigenvalues_of)
+    titles = f"Eigenvalues of {matrix}", "Timescales, from the kernels' energy", "Kernels: median, 10% to 90%"
     for top, bottom, heading, unit in zip(panels[0], panels[-1], titles, ("Re λ", "steps", "lag + 1"), strict=True):
         top.set_title(heading, fontsize=11)
         bottom.set_xlabel(unit)
@@ -112,22 +123,30 @@ def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
     return page
 
 
-def _plot_eigenvalues(panel: Any, view: LayerView, colour: str, is_on_top: bool) -> None:
+def _plot_eigenvalues(panel: Any, view: LayerView, stage: str) -> None:
+    colour, eigenvalues = _STAGE_COLOURS[stage], view.eigenvalues
+    if eigenvalues is None:
+        height = 0.6 if stage == "initial" else 0.4
+        text = f"{stage}: not shown, as\nrounding would decide them"
+        panel.text(0.5, height, text, color=colour, ha="center", va="center", transform=panel.transAxes)
+        return
     panel.axvline(0, color=plotting.COLOURS[1], linewidth=0.8)
+    # Channels that are initialized alike make few points, which would vanish under the trained ones.
+    is_on_top = stage == "initial" and np.allclose(eigenvalues[0], eigenvalues[-1])
     style = {"s": 12, "zorder": 3} if is_on_top else {"s": 4}
-    panel.scatter(view.eigenvalues.real, view.eigenvalues.imag, color=colour, linewidths=0, rasterized=True, **style)
+    panel.scatter(eigenvalues.real, eigenvalues.imag, color=colour, linewidths=0, rasterized=True, **style)
 
 
 def _fit_scale(set_scale: Any, axis: Any, values: NDArray[np.float64]) -> None:
     """Logarithmic to both sides of zero where the values span decades, and otherwise linear."""
-    if np.abs(values).max() > 20:
+    if np.abs(values).max() > _LINEAR_RANGE:
         set_scale("symlog")
         axis.get_major_locator().set_params(numticks=7)
 
 
 def _plot_kernels(panel: Any, view: LayerView, colour: str) -> None:
     largest = float(np.finfo(np.float32).max)
-    sizes = np.abs(np.nan_to_num(view.kernel, nan=largest, posinf=largest, neginf=largest)).clip(_SMALLEST_TAP)
+    sizes = np.abs(np.nan_to_num(view.responses, nan=largest, posinf=largest, neginf=largest)).clip(_SMALLEST_TAP)
     low, median, high = np.quantile(sizes, [0.1, 0.5, 0.9], axis=0)
     lags = np.arange(1, len(median) + 1)
     panel.fill_between(lags, low, high, color=colour, alpha=0.25, linewidth=0)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.integrate import cumulative_trapezoid
 
 from lra_bench.diagnostics import plotting
-from lra_bench.diagnostics.signals import Signal
+from lra_bench.diagnostics.waveforms import Signal
 from lra_bench.hippo import LegSMemory
 from lra_bench.hippo.windows import remember_window
 

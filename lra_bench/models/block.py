@@ -7,11 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lra_bench.models.norms import NORMS
-from lra_bench.ops.chunked import Responses
+from lra_bench.layers.norms import NORMS
 from lra_bench.ops.gated_residual import gated_residual
 from lra_bench.ops.layout import from_channels, to_channels
-from lra_bench.ssm.layer import LayerState, SSMLayer
 
 
 class Block(nn.Module):
@@ -19,21 +17,23 @@ class Block(nn.Module):
 
     def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
         super().__init__()
-        self.layer: Any = layer if isinstance(layer, SSMLayer) else Adapter(layer)
+        # Between blocks, each channel lies in one piece. A layer that can take that, and needs no mask, saves a copy.
+        self.is_adapted = not getattr(layer, "takes_any_layout", False)
+        self.layer: Any = Adapter(layer) if self.is_adapted else layer
         self.norm = NORMS[norm](d_model)
         self.linear = nn.Linear(d_model, 2 * d_model)
         self.prenorm, self.dropout = prenorm, dropout
 
-    def forward(self, inputs: Tensor, mask: Tensor | None = None, responses: Responses | None = None) -> Tensor:
+    def forward(self, inputs: Tensor, mask: Tensor | None = None, *prepared: Any) -> Tensor:
         """(batch, length, d_model) to the same shape. The layer sees zeros on padding: every norm leaves them."""
         normed = self.norm(inputs, mask) if self.prenorm else inputs
-        hidden = self.layer(normed, responses) if isinstance(self.layer, SSMLayer) else self.layer(normed, mask)
+        hidden = self.layer(normed, mask, *prepared) if self.is_adapted else self.layer(normed, *prepared)
         return self._finish(hidden, inputs, mask)
 
-    def step(self, inputs: Tensor, state: LayerState) -> tuple[Tensor, LayerState]:
+    def step(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
         """One position, (batch, 1, d_model)."""
         normed = self.norm(inputs) if self.prenorm else inputs
-        hidden, state = self.layer.step(normed[:, 0], state)
+        hidden, state = layer_of(self).step(normed[:, 0], state)
         return self._finish(hidden[:, None], inputs, None), state
 
     def _finish(self, hidden: Tensor, inputs: Tensor, mask: Tensor | None) -> Tensor:
@@ -49,14 +49,25 @@ class Adapter(nn.Module):
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.module = module
+        self.module: Any = module
         self.takes_mask = "mask" in inspect.signature(module.forward).parameters
 
-    def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+    def forward(self, inputs: Tensor, mask: Tensor | None = None, *prepared: Any) -> Tensor:
         inputs = inputs.contiguous() if mask is None else (inputs * mask[..., None].to(inputs.dtype)).contiguous()
-        output = self.module(inputs, mask=mask) if self.takes_mask else self.module(inputs)
+        output = self.module(inputs, *prepared, mask=mask) if self.takes_mask else self.module(inputs, *prepared)
         # Recurrent layers, torch's and S4's among them, return their last state too.
         return output[0] if isinstance(output, tuple) else output
+
+    def step(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """One position, (batch, 1, d_model), of a layer that is its own block."""
+        output, state = self.module.step(inputs[:, 0], state)
+        return output[:, None], state
+
+
+def layer_of(block: nn.Module) -> Any:
+    """The backbone's own module, without what we wrapped around it."""
+    inner = block.layer if isinstance(block, Block) else block
+    return inner.module if isinstance(inner, Adapter) else inner
 
 
 def tied_dropout(channels: Tensor, probability: float) -> Tensor:

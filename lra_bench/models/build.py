@@ -3,26 +3,28 @@
 import inspect
 import random
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
+from lra_bench.catalog import BLOCK_KEYS, Backbone
+from lra_bench.config.backbones import completed, declared, own_arguments
 from lra_bench.config.schema import ModelConfig
 from lra_bench.errors import UserError
-from lra_bench.imports import import_object
-from lra_bench.models.baselines import BASELINE_LAYERS
+from lra_bench.imports import import_object, is_import_path
+from lra_bench.layers.norms import NORMS
+from lra_bench.models import probes
 from lra_bench.models.block import Adapter, Block
 from lra_bench.models.model import SequenceModel, TaskShape
-from lra_bench.models.norms import NORMS
-from lra_bench.ssm import DenseKernel, DiagonalKernel, DPLRKernel, SSMLayer
-from lra_bench.ssm.kernel import Kernel
+from lra_bench.ssm import SSMLayer
 
-KERNELS: dict[str, type[Kernel]] = {"dense": DenseKernel, "dplr": DPLRKernel, "diagonal": DiagonalKernel}
 _SHARED_STREAM = 1
 _LAYER_STREAM = 2
 _PROBE_LENGTH = 256  # A whole number of chunks, for a layer that works in them.
+_LARGEST_SEED = 2**62
 
 
 def build_model(config: ModelConfig, shape: TaskShape, seed: int) -> SequenceModel:
@@ -45,35 +47,31 @@ def build_block(config: ModelConfig, layer: nn.Module) -> nn.Module:
 
 
 def build_layer(config: ModelConfig, max_length: int) -> nn.Module:
-    if config.backbone not in KERNELS:
-        return _build_other_layer(config, max_length)
-    skip_stream = torch.Generator().manual_seed(int(torch.randint(2**62, ())))
-    kernel = KERNELS[config.backbone](
-        config.d_model,
-        config.d_state,
-        max_length,
-        init=config.init,
-        discretization=config.discretization,
-        backend=config.backend,
-        directions=1 + config.bidirectional,
-        n_ssm=config.n_ssm,
-        dt_min=config.dt_min,
-        dt_max=config.dt_max,
-        real_scale=config.real_scale,
-        imag_scale=config.imag_scale,
-        clip_b=config.clip_b,
-        train_a=config.train_a,
-        train_b=config.train_b,
-        train_dt=config.train_dt,
-    )
-    return SSMLayer(kernel, taps=config.taps, generator=skip_stream)
+    """Call `Layer(d_model, ...)` with the keys that it declares or its signature names, and its own arguments."""
+    entry = declared(config.backbone)
+    layer_class = import_object(entry.path if entry else config.backbone)
+    offered = vars(completed(config, entry)) | {"max_length": max_length}
+    keywords = {key: offered[key] for key in (entry.keys if entry else ())}
+    keywords |= own_arguments(entry, config) if entry else config.layer_args
+    if entry and entry.is_kernel:
+        return _state_space_layer(layer_class, config, max_length, keywords)
+    try:
+        named = {key: offered[key] for key in BLOCK_KEYS if key in inspect.signature(layer_class).parameters}
+        layer = layer_class(config.d_model, **named | keywords)
+    except Exception as error:
+        raise UserError(
+            f"model.backbone={config.backbone} cannot be built as {_call(entry)}. {type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(layer, nn.Module):
+        raise UserError(f"model.backbone={config.backbone} must give a torch.nn.Module, not {type(layer).__name__}.")
+    return layer
 
 
 def check_plugins(config: ModelConfig) -> None:
     """Build one short layer and call it, so that a user's layer or initialization fails before any run starts."""
     with random_stream(0), torch.no_grad():
         layer = build_layer(config, _PROBE_LENGTH)
-        if config.backbone in KERNELS:
+        if not is_import_path(config.backbone):
             return
         inputs = torch.randn(2, _PROBE_LENGTH, config.d_model)
         try:
@@ -87,22 +85,34 @@ def check_plugins(config: ModelConfig) -> None:
         )
 
 
-def _build_other_layer(config: ModelConfig, max_length: int) -> nn.Module:
-    """Call `Layer(d_model, ...)` with the settings that its signature names, and with `layer_args`."""
-    layer_class = BASELINE_LAYERS.get(config.backbone) or import_object(config.backbone)
-    offered = {name: getattr(config, name) for name in ("bidirectional", "norm", "prenorm", "dropout", "taps")}
-    offered["max_length"] = max_length
-    try:
-        named = {name: offered[name] for name in offered.keys() & inspect.signature(layer_class).parameters}
-        layer = layer_class(config.d_model, **named | config.layer_args)
-    except Exception as error:
-        raise UserError(
-            f"model.backbone={config.backbone} cannot be built as Layer(d_model, **model.layer_args). "
-            f"{type(error).__name__}: {error}"
-        ) from error
-    if not isinstance(layer, nn.Module):
-        raise UserError(f"model.backbone={config.backbone} must give a torch.nn.Module, not {type(layer).__name__}.")
-    return layer
+def measured_notes(config: ModelConfig) -> list[str]:
+    """Where a user's layer, as initialized, does not do what the run's settings suggest."""
+    notes: list[str] = []
+    if not is_import_path(config.backbone):
+        return notes
+    # If the layer fails, training is about to say so, and better.
+    with suppress(Exception), random_stream(0), torch.no_grad():
+        layer = Adapter(build_layer(config, _PROBE_LENGTH)).eval()
+        inputs = torch.randn(2, _PROBE_LENGTH, config.d_model)
+        if probes.reads_later_steps(layer, inputs) != config.bidirectional:
+            found = "true, but the layer reads no" if config.bidirectional else "false, but the layer reads"
+            notes.append(f"model.bidirectional is {found} later steps, as measured at initialization.")
+        if probes.reads_other_examples(layer, inputs):
+            notes.append("The layer mixes the examples of a batch. It must take (batch, length, width), batch first.")
+    return notes
+
+
+def _state_space_layer(kernel_class: Any, config: ModelConfig, max_length: int, keywords: dict[str, Any]) -> SSMLayer:
+    # D has a stream of its own, so that it does not depend on how much the initialization draws.
+    skip_stream = torch.Generator().manual_seed(int(torch.randint(_LARGEST_SEED, ())))
+    taps, directions = keywords.pop("taps", None), 2 if config.bidirectional else 1
+    kernel = kernel_class(config.d_model, max_length=max_length, directions=directions, **keywords)
+    return SSMLayer(kernel, taps=taps, generator=skip_stream)
+
+
+def _call(entry: Backbone | None) -> str:
+    keys = "".join(f"{key}=..., " for key in (entry.keys if entry else ()))
+    return f"Layer(d_model, {keys}**model.layer_args)"
 
 
 @contextmanager

@@ -10,14 +10,13 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from lra_bench.errors import UserError
-from lra_bench.models.block import Block
+from lra_bench.layers import protocols
+from lra_bench.layers.norms import BatchNorm
+from lra_bench.models.block import layer_of
 from lra_bench.models.encoders import SeriesEncoder, TokenEncoder, sinusoidal_positions
 from lra_bench.models.heads import PairHead, pool
-from lra_bench.models.norms import BatchNorm
 from lra_bench.ops.backends import BackendChoice
 from lra_bench.ops.table import current_choice, using
-from lra_bench.ssm.kernel import Kernel
-from lra_bench.ssm.layer import LayerState, SSMLayer, joint_responses
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class TaskShape:
 
 
 class ModelState(NamedTuple):
-    layers: tuple[LayerState, ...]
+    layers: tuple[Any, ...]
     pooled: Tensor  # (batch, d_model)
     steps: int
 
@@ -56,6 +55,9 @@ class SequenceModel(nn.Module):
         self.head = (PairHead if shape.paired else nn.Linear)(d_model, shape.n_outputs)
         self.adds_positions = any(getattr(module, "needs_positions", False) for module in self.modules())
         self.recompute = False
+        self._sampling_rate = 1.0
+        is_uniform = len({type(layer) for layer in self.layers}) == 1
+        self._prepares_jointly = is_uniform and isinstance(self.layers[0], protocols.PreparesJointly)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
         """Tokens (batch, length) or series (batch, length, channels), padded on the right, to (batch, n_outputs).
@@ -83,9 +85,13 @@ class SequenceModel(nn.Module):
 
     def initial_state(self, batch: int) -> ModelState:
         """The state before the first token, for `step`."""
-        if self.shape.paired or len(self._of_type(SSMLayer)) != len(self.blocks):
-            raise UserError("Only a state-space model of single sequences has a recurrent view.")
-        layers = tuple(block.layer.initial_state(batch) for block in self.blocks)
+        can_step = all(isinstance(layer, protocols.CanStep) for layer in self.layers)
+        if self.shape.paired or self.adds_positions or not can_step:
+            raise UserError(
+                "Only a model of single sequences, whose layers have `initial_state` and `step` and need no "
+                "positions, has a recurrent view."
+            )
+        layers = tuple(layer.initial_state(batch) for layer in self.layers)
         return ModelState(layers, self.encoder.weight.new_zeros(batch, 1), 0)
 
     @torch.no_grad()
@@ -122,22 +128,30 @@ class SequenceModel(nn.Module):
         return groups
 
     @property
-    def kernels(self) -> list[Kernel]:
-        return self._of_type(Kernel)
+    def layers(self) -> list[Any]:
+        """The backbone's own module in each block."""
+        return [layer_of(block) for block in self.blocks]
+
+    @property
+    def kernels(self) -> list[Any]:
+        """The state-space kernels."""
+        return self._of_type(protocols.HasBackends)
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for kernel in self.kernels for note in kernel.notes))
+        """What the record should say, from each module that keeps a list of `notes`."""
+        kept = [getattr(module, "notes", None) for module in self.blocks.modules()]
+        return list(dict.fromkeys(str(note) for notes in kept if isinstance(notes, list) for note in notes))
 
     def backend(self, device: torch.device | str) -> BackendChoice | None:
-        if any(layer.runs_in_chunks() for layer in self._of_type(SSMLayer)):
+        if any(layer.runs_in_chunks() for layer in self._chunked_forms()):
             return BackendChoice("torch", "the chunked form needs only matrix products")
         return self.kernels[0].backend_on(torch.device(device)) if self.kernels else None
 
     def candidate_ops(self) -> list[str]:
         """The choices of operations that differ for this model on a GPU."""
         with using("chunked"):
-            has_chunks = any(layer.runs_in_chunks() for layer in self._of_type(SSMLayer))
+            has_chunks = any(layer.runs_in_chunks() for layer in self._chunked_forms())
         offers_keops = any(kernel.offers_keops for kernel in self.kernels)
         return ["lean", *(["keops"] if offers_keops else []), *(["chunked"] if has_chunks else []), "fused"]
 
@@ -150,7 +164,7 @@ class SequenceModel(nn.Module):
     def fixed_kernels(self) -> Iterator[None]:
         """For evaluation: each layer computes its kernel once."""
         with ExitStack() as stack:
-            for layer in self._of_type(SSMLayer):
+            for layer in self._of_type(protocols.Convolution):
                 stack.enter_context(layer.fixed_kernel())
             yield
 
@@ -159,17 +173,32 @@ class SequenceModel(nn.Module):
         """Read signals sampled at `rate` times the rate of training, by dividing each Δ by it."""
         if not 0 < rate < float("inf"):
             raise UserError(f"The sampling rate must be above zero; it is {rate}.")
-        if rate != 1 and not self.kernels:
-            raise UserError("Only a state-space backbone has a step size to rescale for another sampling rate.")
-        with _set_on_all(self._of_type(SSMLayer), "rate", rate):
+        if rate != 1 and not self._of_type(protocols.HasStepSize):
+            raise UserError(
+                "Only a state-space backbone, or a layer with `set_sampling_rate`, has a step size to rescale for "
+                "another sampling rate."
+            )
+        with ExitStack() as stack:
+            stack.callback(self._set_sampling_rate, self._sampling_rate)
+            self._set_sampling_rate(rate)
             yield
+
+    def _set_sampling_rate(self, rate: float) -> None:
+        self._sampling_rate = rate
+        for layer in self._of_type(protocols.HasStepSize):
+            layer.set_sampling_rate(rate)
+
+    def _chunked_forms(self) -> list[Any]:
+        """The outermost modules that have one: a layer that cuts its kernel overrules the kernel."""
+        found = self._of_type(protocols.HasChunkedForm)
+        inner = {part for module in found for part in module.modules() if part is not module}
+        return [module for module in found if module not in inner]
 
     def _prepared(self) -> list[tuple[Any, ...]]:
         """For each block, the further arguments that are cheaper to compute for all blocks at once."""
-        layers = [block.layer for block in self.blocks if isinstance(block, Block)]
-        is_uniform = len(layers) == len(self.blocks) and all(isinstance(layer, SSMLayer) for layer in layers)
-        responses = joint_responses(layers) if is_uniform else None
-        return [(own,) for own in responses] if responses else [()] * len(self.blocks)
+        layers = self.layers
+        prepared = layers[0].prepare_jointly(layers) if self._prepares_jointly else None
+        return [(own,) for own in prepared] if prepared else [()] * len(layers)
 
     def _recomputation(self) -> tuple[Any, Any]:
         return nullcontext(), self._second_pass(current_choice())

@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
-from lra_bench.config.checks import STATE_SPACE_KEYS
+from lra_bench.catalog import STATE_SPACE_KEYS
 from lra_bench.errors import UserError
 from lra_bench.results.runs import Run, Value
 from lra_bench.results.statistics import (
@@ -55,7 +55,7 @@ class Comparison:
     def differing_settings(self) -> dict[str, tuple[Value, Value]]:
         """The row's value and the baseline's. A layer with no state space has none of its settings to differ in."""
         ours, theirs = self.cell.chosen.settings, self.baseline.chosen.settings
-        unshared = STATE_SPACE_KEYS & (ours.keys() ^ theirs.keys())
+        unshared = {f"model.{key}" for key in STATE_SPACE_KEYS} & (ours.keys() ^ theirs.keys())
         keys = differing_keys([self.cell.chosen, self.baseline.chosen])
         return {key: (ours.get(key), theirs.get(key)) for key in keys if key not in unshared}
 
@@ -103,6 +103,8 @@ def compare(summary: Summary, key: str, text: str) -> Comparisons:
     """`key` is one of those that the summary is by."""
     position = summary.by.index(key)
     baselines = {row for row in summary.rows if _is_written_as(row.values[position], text)}
+    # A labelled row also answers to its import path.
+    baselines = baselines or {cell.row for cell in summary.cells.values() if cell.chosen.settings.get(key) == text}
     if not baselines:
         present = ", ".join(dict.fromkeys(setting(row.values[position]) for row in summary.rows))
         raise UserError(f"No run has {key}={text}, so it cannot be the baseline. The runs have: {present}.")

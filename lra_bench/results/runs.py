@@ -9,11 +9,9 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from lra_bench import resources
-from lra_bench.catalog import BASELINES
-from lra_bench.config.checks import STATE_SPACE_KEYS
+from lra_bench.config.backbones import unread_keys
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import flatten
-from lra_bench.imports import is_import_path
 from lra_bench.runs import RunRecord, State
 
 Value = str | int | float | bool | None
@@ -118,8 +116,8 @@ def _flat_config(config: Mapping[str, Any]) -> dict[str, Value]:
     if not isinstance(config.get("model"), dict):
         raise ValueError("its config has no model")
     flat = {key: _hashable(value) for key, value in (_DEFAULTS | flatten(config)).items() if key != "task"}
-    backbone = str(flat["model.backbone"])
-    unused = STATE_SPACE_KEYS if backbone in BASELINES or is_import_path(backbone) else ()
+    reads = _typed(config["model"], "reads", list)
+    unused = {"model.reads", *unread_keys(str(flat["model.backbone"]), reads)}
     return {key: value for key, value in flat.items() if key not in unused}
 
 

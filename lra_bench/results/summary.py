@@ -125,8 +125,12 @@ class Summary:
 
 def summarize(runs: Iterable[Run], by: Sequence[str]) -> Summary:
     seeds: dict[tuple[Row, Column], dict[object, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    runs = list(runs)
+    # A label plays no part in a run's name, so some seeds may have been trained without it.
+    labels = {run.settings: label for run in runs if (label := run.config.get("model.label"))}
     for run in runs:
-        seeds[Row(tuple(map(run.config.get, by))), run.column][run.settings].append(run)
+        shown = run.config | {"model.backbone": labels.get(run.settings, run.config["model.backbone"])}
+        seeds[Row(tuple(map(shown.get, by))), run.column][run.settings].append(run)
     cells = {}
     for (row, column), grouped in seeds.items():
         cell = Cell(row, column, _ranked(list(map(Group, grouped.values())), column))

@@ -3,6 +3,7 @@
 from lra_bench.ssm.dense import DenseKernel
 from lra_bench.ssm.diagonal import DiagonalKernel
 from lra_bench.ssm.dplr import DPLRKernel
+from lra_bench.ssm.initial_systems import InitialSystems
 from lra_bench.ssm.layer import SSMLayer
 
-__all__ = ["DPLRKernel", "DenseKernel", "DiagonalKernel", "SSMLayer"]
+__all__ = ["DPLRKernel", "DenseKernel", "DiagonalKernel", "InitialSystems", "SSMLayer"]

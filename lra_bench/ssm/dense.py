@@ -2,23 +2,24 @@
 
 from torch import Tensor
 
+from lra_bench.catalog import BACKBONES
 from lra_bench.ops.chunked import Responses, responses_of
 from lra_bench.ops.krylov import krylov
 from lra_bench.ssm.discretization import discretize_dense
+from lra_bench.ssm.initial_systems import InitialSystems, KernelOptions
 from lra_bench.ssm.kernel import ContinuousSystem, Kernel, parameter
-from lra_bench.ssm.start import KernelOptions, Start
 
 
 class DenseKernel(Kernel):
-    """Nothing holds A stable, so this is the one backbone that can start from any matrix, or diverge."""
+    """Nothing holds A stable, so this is the one backbone that can be initialized with any matrix, or diverge."""
 
-    backbone = "dense"
+    backbone = BACKBONES["dense"]
 
-    def _create_parameters(self, start: Start, options: KernelOptions) -> None:
-        A, B = start.dense()
+    def _create_parameters(self, initial: InitialSystems, options: KernelOptions) -> None:
+        A, B = initial.dense()
         self.A = parameter(A, options.train_a)
         self.B = parameter(B, options.train_b)
-        self.C = parameter(start.C)
+        self.C = parameter(initial.C)
 
     def continuous(self) -> ContinuousSystem:
         A, B = self._per_channel(self.A.double()), self._per_channel(self.B.double())

@@ -3,22 +3,23 @@
 import torch
 from torch import Tensor
 
+from lra_bench.catalog import BACKBONES
 from lra_bench.hippo.normal_form import from_modes, to_blocks
 from lra_bench.ops.chunked import Responses, responses_of
 from lra_bench.ops.vandermonde import vandermonde
 from lra_bench.ssm.discretization import discretize_diagonal
+from lra_bench.ssm.initial_systems import InitialSystems, KernelOptions
 from lra_bench.ssm.kernel import ContinuousSystem, Kernel, as_complex, parameter
 from lra_bench.ssm.recurrence import DiagonalRecurrence
-from lra_bench.ssm.start import KernelOptions, Start
 
-MIN_DECAY = 1e-4
+MIN_DECAY = 1e-4  # For undamped modes: the decay is stored as a logarithm, which zero lacks.
 
 
 class DiagonalKernel(Kernel):
-    backbone = "diagonal"
+    backbone = BACKBONES["diagonal"]
 
-    def _create_parameters(self, start: Start, options: KernelOptions) -> None:
-        eigenvalues, B, P, C = start.modal()
+    def _create_parameters(self, initial: InitialSystems, options: KernelOptions) -> None:
+        eigenvalues, B, P, C = initial.modal()
         if rank := P.shape[1]:
             self.notes.append(f"The diagonal form drops the rank-{rank} term of {self.init}.")
         if -eigenvalues.real.max() < MIN_DECAY:

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lra_bench.catalog import BACKBONES
 from lra_bench.errors import UserError
 from lra_bench.hippo.normal_form import from_modes, to_blocks, to_modes
 from lra_bench.ops.backends import BackendChoice, choose_backend
@@ -25,17 +26,17 @@ from lra_bench.ops.solve import solve
 from lra_bench.ops.table import current_choice
 from lra_bench.ops.vandermonde import vandermonde
 from lra_bench.ssm.discretization import discretize_dense, discretize_diagonal
+from lra_bench.ssm.initial_systems import InitialSystems, KernelOptions
 from lra_bench.ssm.kernel import ContinuousSystem, Kernel, as_complex, parameter, with_weights
-from lra_bench.ssm.start import KernelOptions, Start
 
 MIN_DECAY = 1e-12  # Stands for zero, which has no logarithm. The low-rank term damps such modes.
 
 
 class DPLRKernel(Kernel):
-    backbone = "dplr"
+    backbone = BACKBONES["dplr"]
 
-    def _create_parameters(self, start: Start, options: KernelOptions) -> None:
-        eigenvalues, B, P, C = start.modal()
+    def _create_parameters(self, initial: InitialSystems, options: KernelOptions) -> None:
+        eigenvalues, B, P, C = initial.modal()
         if not P.any():
             raise UserError(f"model.init={self.init} has no low-rank term. Return P, or use model=diagonal.")
         self.log_decay = parameter((-eigenvalues.real).clamp(min=MIN_DECAY).log(), options.train_a)
@@ -57,6 +58,11 @@ class DPLRKernel(Kernel):
     def continuous(self) -> ContinuousSystem:
         return ContinuousSystem(*self._dense(), self._untruncated(self.max_length), self._dt())
 
+    def eigenvalues(self) -> tuple[Tensor, str]:
+        """Those of A itself are ill-conditioned, which is why S4 holds Λ. A is stable if Λ is."""
+        eigenvalues = self._modes()[0]
+        return torch.cat([eigenvalues, eigenvalues.conj()], -1), "Λ = A + pp*"
+
     def _taps(self, length: int, rate: float) -> Tensor:
         size = max(length, self.max_length)
         is_as_trained = size == self.max_length and rate == 1
@@ -71,7 +77,7 @@ class DPLRKernel(Kernel):
         nodes = torch.exp(-(1 + 2j * math.pi * steps[: size // 2 + 1]) / size)
         sums = self._resolvent_sums(numerators, dt * eigenvalues, nodes, size).unbind(1)
         table = [list(sums[first : first + columns.shape[1]]) for first in range(0, len(sums), columns.shape[1])]
-        spectrum = _woodbury(table, ((1 + nodes) / 2).to(self.complex_dtype))
+        spectrum = _woodbury(table, half_step=((1 + nodes) / 2).to(self.complex_dtype))
         return torch.fft.irfft(spectrum, size)[..., :length] * torch.exp(steps[:length] / size).to(self.dtype)
 
     def _resolvent_sums(self, numerators: Tensor, poles: Tensor, nodes: Tensor, size: int) -> Tensor:
@@ -155,14 +161,19 @@ def _backend_name(requested: str, device: torch.device, ops: str) -> str:
     return choose_backend(requested, device).name
 
 
-def _woodbury(table: list[list[Tensor]], half_step: Tensor) -> Tensor:
-    """Fold the low-rank terms into the sums for (C̃, B), one rank at a time, as (d_model, directions, nodes).
+def _woodbury(s: list[list[Tensor]], half_step: Tensor) -> Tensor:
+    """The generating function at the nodes, (d_model, directions, nodes), by the Woodbury identity:
 
-    `table` has a row for each C̃ and then each p*, and a column for B and then each p.
+        2/(1 + ζ) · (k_CB − k_Cp k_pB / (1 + k_pp))  =  s_CB − s_Cp · h / (1 + h s_pp) · s_pB,
+
+    where h = (1 + ζ)/2 is `half_step`, and s = k / h are the Cauchy sums with that first factor in them. `s[a][b]`
+    has a row for each direction's C̃ and then each p*, and a column for B and then each p. The identity removes
+    the last row and column, so a term of rank two takes it twice.
     """
-    while len(table[0]) > 1:
-        *table, (*last_row, corner) = table
-        gain = half_step / (1 + half_step * corner)
-        feedback = [gain * entry for entry in last_row]
-        table = [[entry - row[-1] * loop for entry, loop in zip(row, feedback, strict=False)] for row in table]
-    return torch.stack([row[0] for row in table], 1)
+    rank = len(s[0]) - 1
+    for _ in range(rank):
+        *rows, (*s_pB, s_pp) = s
+        gain = half_step / (1 + half_step * s_pp)
+        feedback = [gain * each for each in s_pB]
+        s = [[each - s_Cp * loop for each, loop in zip(s_CB, feedback, strict=True)] for *s_CB, s_Cp in rows]
+    return torch.stack([s_CB for (s_CB,) in s], 1)

@@ -1,6 +1,6 @@
 """Initializations: pure functions from a state size and a generator to (A, B) or (A, B, P).
 
-A user's own function has the same signature. `lra_bench.catalog` says which backbones take which.
+A user's own function has the same signature. A backbone's entry says which it can take.
 """
 
 import math

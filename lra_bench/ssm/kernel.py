@@ -8,14 +8,15 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from lra_bench import catalog
+from lra_bench.catalog import Backbone
 from lra_bench.errors import UserError
 from lra_bench.ops import chunked
 from lra_bench.ops.backends import BackendChoice
 from lra_bench.ops.precision import without_autocast
 from lra_bench.ssm.discretization import discretize_dense
+from lra_bench.ssm.initial_systems import InitialSystems, KernelOptions
+from lra_bench.ssm.modes import trusted_eigenvalues
 from lra_bench.ssm.recurrence import DenseRecurrence, Recurrence
-from lra_bench.ssm.start import KernelOptions, Start
 
 AnyKernel = TypeVar("AnyKernel", bound="Kernel")
 
@@ -35,7 +36,7 @@ class Kernel(nn.Module, ABC):
     Further keywords are the fields of `KernelOptions`.
     """
 
-    backbone: ClassVar[str]
+    backbone: ClassVar[Backbone]
     C: Tensor  # (directions, d_model, ...). Every other weight has its channels or systems first.
 
     def __init__(
@@ -51,16 +52,16 @@ class Kernel(nn.Module, ABC):
     ) -> None:
         super().__init__()
         options = KernelOptions(**keywords)
-        self.discretization = discretization or catalog.STATE_SPACE_BACKBONES[self.backbone].discretizations[0]
-        catalog.check_kernel(self.backbone, init, d_state, self.discretization, backend)
+        self.discretization = discretization or self.backbone.discretizations[0]
+        self.backbone.check(init=init, discretization=self.discretization, backend=backend)
         self.d_model, self.max_length, self.directions = d_model, max_length, options.directions
         self.d_state = d_state
         self.init, self.backend = init, backend
         self.notes: list[str] = []
-        start = Start(d_model, d_state, init, options)
-        self.log_dt = parameter(start.log_dt, options.train_dt)
-        self._create_parameters(start, options)
-        self.notes += start.notes
+        initial = InitialSystems(d_model, d_state, init, **keywords)
+        self.log_dt = parameter(initial.log_dt, options.train_dt)
+        self._create_parameters(initial, options)
+        self.notes += initial.notes
 
     def forward(self, length: int, rate: float = 1.0) -> Tensor:
         """(directions, d_model, length), for a signal sampled at `rate` times the rate of training."""
@@ -82,6 +83,10 @@ class Kernel(nn.Module, ABC):
     def continuous(self) -> ContinuousSystem:
         """The system as it now stands, dense and with both halves of each conjugate pair."""
 
+    def eigenvalues(self) -> tuple[Tensor | None, str]:
+        """(d_model, N), or None where rounding would decide them; and the matrix that they are of."""
+        return trusted_eigenvalues(self.continuous().A, torch.finfo(self.dtype).eps), "A"
+
     def recurrence(self, rate: float = 1.0) -> Recurrence:
         """The forward direction, discretized, to run one step at a time."""
         A, B, C, dt = self.continuous()
@@ -90,12 +95,12 @@ class Kernel(nn.Module, ABC):
         return DenseRecurrence(increment.to(self.dtype), B.to(self.dtype), C[0].to(self.dtype), rate)
 
     def backend_on(self, device: torch.device) -> BackendChoice:
-        return BackendChoice("torch", f"the {self.backbone} kernel needs only matrix products")
+        return BackendChoice("torch", f"the {self.backbone.name} kernel needs only matrix products")
 
     @property
     def offers_keops(self) -> bool:
         """Whether `trainer.ops=auto` is free to choose between KeOps and torch for this kernel."""
-        return self.backend == "auto" and "keops" in catalog.STATE_SPACE_BACKBONES[self.backbone].backends
+        return self.backend == "auto" and "keops" in self.backbone.backends
 
     def parameter_group(self, name: str) -> str:
         """A and B, and Δ, have rates of their own and no decay. C trains like any weight."""
@@ -112,7 +117,7 @@ class Kernel(nn.Module, ABC):
         return torch.complex128 if self.dtype == torch.float64 else torch.complex64
 
     @abstractmethod
-    def _create_parameters(self, start: Start, options: KernelOptions) -> None: ...
+    def _create_parameters(self, initial: InitialSystems, options: KernelOptions) -> None: ...
 
     @abstractmethod
     def _taps(self, length: int, rate: float) -> Tensor:

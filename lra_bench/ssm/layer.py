@@ -13,6 +13,7 @@ from lra_bench.ops.fft_conv import convolve
 from lra_bench.ops.layout import from_channels, to_channels
 from lra_bench.ops.precision import activation_dtype, at_least_float32, full_precision, without_autocast
 from lra_bench.ssm.kernel import Kernel, side_by_side
+from lra_bench.ssm.modes import Modes
 from lra_bench.ssm.recurrence import Recurrence
 
 
@@ -23,6 +24,8 @@ class LayerState(NamedTuple):
 
 class SSMLayer(nn.Module):
     """`taps` cuts each direction of the kernel to that many steps."""
+
+    takes_any_layout = True
 
     def __init__(self, kernel: Any, *, taps: int | None = None, generator: Generator | None = None) -> None:
         super().__init__()
@@ -48,6 +51,22 @@ class SSMLayer(nn.Module):
     def runs_in_chunks(self) -> bool:
         """A cut or free kernel has no state to carry between chunks."""
         return isinstance(self.kernel, Kernel) and self.taps is None and self.kernel.runs_in_chunks()
+
+    def prepare_jointly(self, layers: Sequence["SSMLayer"]) -> list[Responses] | None:
+        return joint_responses(layers)
+
+    def set_sampling_rate(self, rate: float) -> None:
+        if rate != 1 and not isinstance(self.kernel, Kernel):
+            raise UserError("Only a state-space backbone has a step size to rescale for another sampling rate.")
+        self.rate = rate
+
+    @torch.no_grad()
+    def modes(self, length: int) -> Modes:
+        """The responses are the forward direction's kernels."""
+        if not isinstance(self.kernel, Kernel):
+            raise UserError("A free convolution has no modes to inspect.")
+        eigenvalues, matrix = self.kernel.eigenvalues()
+        return Modes(eigenvalues, self._computed_kernel(length)[0], self.kernel.continuous().A, matrix)
 
     @contextmanager
     def fixed_kernel(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lra_bench.catalog import BASELINES, STATE_SPACE_BACKBONES
+from lra_bench.config.resolve import model_settings
 from lra_bench.config.settings import Settings
 from lra_bench.errors import UserError
 
@@ -92,11 +92,12 @@ def _size(axes: list[Axis]) -> int:
 
 def _points(base: Settings, axes: list[Axis]) -> Iterator[Settings]:
     without_backbone = {key: value for key, value in base.items() if key != "model.backbone"}
+    models = {row["model"] for axis in axes for row in axis.rows if "model" in row and "model.backbone" in base}
+    with_backbone = {model for model in models if "model.backbone" in model_settings(model)}
     for rows in itertools.product(*(axis.rows for axis in axes)):
         varied = {key: value for row in rows for key, value in row.items()}
         # A key in `base` would win over the model's file, and so undo the axis.
-        names_backbone = varied.get("model") in (*STATE_SPACE_BACKBONES, *BASELINES)
-        yield (without_backbone if names_backbone else base) | varied
+        yield (without_backbone if varied.get("model") in with_backbone else base) | varied
 
 
 def _is_excluded(point: Settings, exclude: list[Choices]) -> bool:

@@ -76,7 +76,7 @@ def test_later_layers_win(tmp_path):
 @pytest.mark.parametrize("task", resources.available("task"))
 def test_every_task_has_a_small_recipe_and_defaults_to_its_published_one(task):
     assert resolve({"task": task}).recipe == ("published" if task in [*LRA, "scifar"] else "small")
-    for model in catalog.STATE_SPACE_BACKBONES | catalog.BASELINES:
+    for model in catalog.BACKBONES:
         assert resolve({"task": task, "recipe": "small", "model": model}).model.backbone == model
 
 

@@ -3,6 +3,7 @@ import re
 import pytest
 import torch
 
+from lra_bench.catalog import BACKBONES
 from lra_bench.diagnostics.oracle import recurrence_kernel
 from lra_bench.errors import UserError
 from lra_bench.ssm import DiagonalKernel
@@ -38,12 +39,30 @@ def test_its_oracle_agrees_with_scipy(rule):
 
 @pytest.mark.parametrize("bidirectional", ["true", "false"])
 @pytest.mark.parametrize(
-    "layer",
-    [f"{LAYERS}:Smoothing", f"{LAYERS}:Rotating", *(f"model={name}" for name in ("dplr", "transformer", "longconv"))],
+    "layer", [f"{LAYERS}:Smoothing", f"{LAYERS}:Rotating", *(f"model={name}" for name in BACKBONES)]
 )
 def test_sound_layers_conform(invoke, layer, bidirectional):
-    result = invoke("doctor", layer, "model.d_model=8", f"model.bidirectional={bidirectional}")
-    assert (result.exit_code, len(checks(result, "ok"))) == (0, 3 if bidirectional == "true" else 4)
+    result = invoke("doctor", layer, "model.d_model=8", "model.norm=layer", f"model.bidirectional={bidirectional}")
+    expected = {"shapes", "padding", "gradients"}
+    if bidirectional == "false":
+        expected |= {"causality", "causality in training"}
+    assert result.exit_code == 0
+    assert {f"layer {check}" for check in expected} <= set(checks(result, "ok"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [(["model=diagonal"], "Use model.norm=layer"), ([f"{LAYERS}:Normalising", "model.norm=layer"], "in the layer")],
+)
+def test_batch_norm_is_found_to_read_the_future_in_training(invoke, settings, cause):
+    result = invoke("doctor", *settings, "model.d_model=8", "model.bidirectional=false", "model.dropout=0.2")
+    assert checks(result, "FAILED") == ["layer causality in training"]
+    assert cause in " ".join(result.stdout.split())
+
+
+def test_a_layer_that_reads_one_way_is_not_taken_for_bidirectional(invoke):
+    assert "layer both directions" in checks(invoke("doctor", f"{LAYERS}:Rotating", "model.d_model=8"), "absent")
+    assert "layer both directions" in checks(invoke("doctor", f"{LAYERS}:Smoothing", "model.d_model=8"), "ok")
 
 
 @pytest.mark.parametrize(
@@ -85,4 +104,4 @@ def test_a_broken_plug_in_is_refused_before_a_run_starts(invoke, tmp_path, setti
 
 @pytest.mark.parametrize("layer", ["Chunked", "Masked"])
 def test_an_unusual_but_sound_layer_trains(invoke, layer):
-    assert invoke("train", "task=delay", f"{LAYERS}:{layer}", "train.max_steps=2").stdout.startswith("Completed")
+    assert "Completed" in invoke("train", "task=delay", f"{LAYERS}:{layer}", "train.max_steps=2").stdout

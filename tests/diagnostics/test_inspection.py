@@ -1,20 +1,44 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
-from lra_bench.diagnostics.inspection import LayerView, view_layers
+from lra_bench.diagnostics.inspection import LayerView, figure, summary_rows, view_layers
 from lra_bench.errors import UserError
+from lra_bench.models import TaskShape
 from tests.models.building import tiny
 
 SHORT = ["task=delay", "model.d_model=8", "model.d_state=8", "train.max_steps=3"]
 
 
-@pytest.mark.parametrize("backbone", ["dense", "dplr"])
-def test_legs_shows_its_known_eigenvalues_and_timescales(backbone):
-    view = view_layers(tiny(backbone, d_state=4, dt_min=0.01, dt_max=0.01))[0]
+def test_a_small_legs_shows_its_known_eigenvalues():
+    view = view_layers(tiny("dense", d_state=4))[0]
     np.testing.assert_allclose(np.sort_complex(view.eigenvalues[0]), [-4, -3, -2, -1], atol=1e-3)
-    np.testing.assert_allclose(np.sort(view.timescales[:4]), [25, 100 / 3, 50, 100], rtol=1e-3)
     assert view.unstable_share == 0
+
+
+def test_eigenvalues_that_rounding_would_decide_are_not_shown():
+    dense, dplr = (view_layers(tiny(backbone, d_state=64, n_layers=1))[0] for backbone in ("dense", "dplr"))
+    assert (dense.eigenvalues, dense.unstable_share) == (None, None)
+    np.testing.assert_allclose(dplr.eigenvalues.real, -0.5, rtol=1e-5)
+    assert figure({"initial": [dense]}, "").axes[0].texts[0].get_text().startswith("initial: not shown")
+
+
+@pytest.mark.parametrize("backbone", ["dense", "dplr"])
+def test_a_change_of_rounding_size_moves_no_figure(backbone):
+    model = tiny(backbone, TaskShape(256, 3, channels=2), d_state=64, n_layers=1)
+    initial = view_layers(model)
+    with torch.no_grad():
+        for weight in model.kernels[0].parameters():
+            weight.mul_(1 + 1e-6 * torch.randn_like(weight))
+    *pairs, drift = summary_rows({"initial": initial, "trained": view_layers(model)})[1][1:]
+    assert [len(set(pair.split(" → "))) for pair in pairs] == [1, 1, 1]
+    assert drift == "0.00%"
+
+
+def test_the_timescale_of_one_mode_is_its_time_constant():
+    constants = np.array([2.5, 19.5, 99.5])
+    assert LayerView(np.exp(-np.arange(2000) / constants[:, None])).timescales.tolist() == [3, 20, 100]
 
 
 def test_gaussian_shows_as_unstable():
@@ -23,7 +47,7 @@ def test_gaussian_shows_as_unstable():
 
 def test_reach_counts_the_taps_that_hold_the_energy():
     def reach(kernel):
-        return LayerView(None, None, None, np.array([kernel], dtype=float)).reach
+        return LayerView(np.array([kernel], dtype=float)).reach
 
     assert [reach([1, 0, 0, 0]), reach([1, 1, 1, 0]), reach([1, 1, 1, np.inf])] == [1, 3, 4]
 
@@ -37,13 +61,14 @@ def test_a_run_is_plotted_before_and_after_training(invoke, tmp_path, trains_a, 
     assert Image.open(run / "inspect.png").width > 1000
 
 
-def test_a_run_that_diverged_shows_its_start(invoke, tmp_path):
+def test_a_run_that_diverged_shows_its_initialization(invoke, tmp_path):
     invoke("train", *SHORT, "model=dense", "model.init=gaussian", "model.dt_min=1", "model.dt_max=1")
     (run,) = tmp_path.glob("runs/*")
     assert "initial only" in invoke("inspect", run, "--output", "start.pdf").stdout
     assert (tmp_path / "start.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_a_baseline_has_nothing_to_inspect():
-    with pytest.raises(UserError, match="Only a dense, dplr or diagonal model"):
-        view_layers(tiny("transformer"))
+@pytest.mark.parametrize("backbone", ["transformer", "longconv"])
+def test_a_baseline_has_nothing_to_inspect(backbone):
+    with pytest.raises(UserError, match="no modes to inspect"):
+        view_layers(tiny(backbone))

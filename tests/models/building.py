@@ -1,10 +1,11 @@
 import torch
 
+from lra_bench import catalog
 from lra_bench.config.schema import ModelConfig
 from lra_bench.models import TaskShape, build_model
 
-STATE_SPACE = ["dense", "dplr", "diagonal"]
-BACKBONES = [*STATE_SPACE, "transformer", "longconv"]
+BACKBONES = list(catalog.BACKBONES)
+STATE_SPACE = [name for name, entry in catalog.BACKBONES.items() if entry.is_kernel]
 SERIES = TaskShape(max_length=30, n_outputs=3, channels=2)
 TOKENS = TaskShape(max_length=30, n_outputs=3, vocab_size=7)
 

@@ -15,7 +15,8 @@ from tests.oracle import kernel_error, recurrence, worst_error
 KERNELS = {"dense": DenseKernel, "dplr": DPLRKernel, "diagonal": DiagonalKernel}
 FORMS = [
     (backbone, rule, backend)
-    for backbone, offered in catalog.STATE_SPACE_BACKBONES.items()
+    for backbone, offered in catalog.BACKBONES.items()
+    if offered.is_kernel
     for rule in offered.discretizations
     for backend in offered.backends
 ]

@@ -193,9 +193,11 @@ def test_quickstart_gives_every_cell_the_same_settings():
 
 
 def test_the_initializations_sweep_has_every_pair_that_can_be_built():
-    pairs = itertools.product(catalog.STATE_SPACE_BACKBONES, catalog.INITIALIZATIONS)
+    pairs = itertools.product(
+        [name for name, entry in catalog.BACKBONES.items() if entry.is_kernel], catalog.INITIALIZATIONS
+    )
     found = {(run.config.model.backbone, run.config.model.init) for run in bundled("initializations")}
-    assert found == {pair for pair in pairs if catalog.refusal(*pair) is None}
+    assert found == {(name, init) for name, init in pairs if catalog.BACKBONES[name].refusal(init) is None}
 
 
 def test_a_list_of_class_weights_is_one_value(points):

@@ -80,4 +80,5 @@ class Benchmark:
     def _floor(self, part: str, length: int) -> float | None:
         """The S4 block's linear layer alone: three products of 2 · width by width by positions."""
         blocks = {"kernel": 0, "block": 1, "step": self._setup.layers}[part]
-        return blocks * 12 * self._setup.width**2 * self._setup.batch * length / self._rate or None
+        operations = 3 * 2 * (2 * self._setup.width**2) * self._setup.batch * length  # Two for each multiply-add
+        return blocks * operations / self._rate or None

@@ -10,14 +10,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lra_bench.catalog import BACKBONES
+from lra_bench.config.backbones import declared, is_read
 from lra_bench.config.resolve import Resolver
 from lra_bench.config.schema import ModelConfig
 from lra_bench.config.settings import parse_overrides
 from lra_bench.config.yaml_file import parse_yaml
 from lra_bench.errors import UserError
 from lra_bench.imports import import_object, is_import_path
+from lra_bench.layers.protocols import Convolution
 from lra_bench.models import TaskShape, build_model
-from lra_bench.models.block import Adapter
+from lra_bench.models.block import Adapter, Block
 from lra_bench.models.build import build_block, build_layer
 from lra_bench.ops import native, triton, using
 from lra_bench.ops.layout import from_channels
@@ -54,31 +57,31 @@ class Setup:
 
 
 class OwnContender:
-    """`dplr,backend=keops`: a model, and any of its `model.` settings. `ops=` stands for `trainer.ops`."""
+    """`dplr,backend=keops`: a model or a declared class, and `model.` settings. `ops=` stands for `trainer.ops`."""
 
     def __init__(self, name: str, options: list[str], setup: Setup) -> None:
-        sizes = f"d_model={setup.width}", f"d_state={setup.state}", f"n_layers={setup.layers}", "pool=mean"
-        settings = (f"{'trainer' if option.startswith('ops=') else 'model'}.{option}" for option in (*sizes, *options))
-        config = Resolver().resolve(parse_overrides(["task=delay", f"model={name}", *settings]))
+        model = f"model.backbone={name}" if _is_class(name) else f"model={name}"
+        sizes = f"model.d_model={setup.width}", f"model.n_layers={setup.layers}", "model.pool=mean"
+        settings = parse_overrides(["task=delay", model, *sizes, *(_section(each) + each for each in options)])
+        resolver = Resolver()
+        if is_read("model.d_state", resolver.resolve(settings).model):
+            settings = {"model.d_state": setup.state} | settings
+        config = resolver.resolve(settings)
         self._config: ModelConfig = config.model
         self.ops = config.trainer.ops
 
     def kernel(self, length: int) -> tuple[nn.Module, Callable[[], Any]] | None:
-        kernel: Any = getattr(build_layer(self._config, length), "kernel", None)
-        return None if kernel is None else (kernel, lambda: kernel(length))
+        layer = build_layer(self._config, length)
+        if not isinstance(layer, Convolution):
+            return None
+        kernel = layer.get_submodule("kernel")
+        return kernel, lambda: kernel(length)
 
     def block(self, length: int) -> nn.Module:
         return build_block(self._config, build_layer(self._config, length))
 
     def model(self, length: int) -> nn.Module:
         return build_model(self._config, TaskShape(length, _CLASSES, channels=1), seed=0)
-
-    def activations(self, setup: Setup, length: int) -> Tensor:
-        """Laid out as they are between two of our blocks."""
-        shape = setup.width, setup.batch, length
-        is_attention = self._config.backbone == "transformer"
-        values = from_channels(torch.randn(shape, device=setup.device))
-        return values.contiguous() if is_attention else values
 
 
 class OutsideContender:
@@ -111,9 +114,6 @@ class OutsideContender:
     def model(self, length: int) -> nn.Module:
         return _OutsideModel([self.block(length) for _ in range(self._setup.layers)], self._setup.width)
 
-    def activations(self, setup: Setup, length: int) -> Tensor:
-        return torch.randn(setup.batch, length, setup.width, device=setup.device)
-
 
 Contender = OwnContender | OutsideContender
 
@@ -141,8 +141,27 @@ def label_of(description: str) -> str:
 def parse_contender(description: str, setup: Setup) -> Contender:
     name, *options = description.split(",")
     options = [option for option in options if not option.startswith(_LABEL)]
-    is_outside = is_import_path(name) and not name.endswith((".yaml", ".yml"))
+    is_outside = _is_class(name) and declared(name) is None
     return (OutsideContender if is_outside else OwnContender)(name, options, setup)
+
+
+def bundled_contenders(device: str) -> list[str]:
+    """Every backbone and backend, and on a GPU the other operations. The default is first, as the yardstick."""
+    contenders = []
+    for entry in sorted(BACKBONES.values(), key=lambda entry: entry.name != ModelConfig.backbone):
+        options = [f"backend={backend}" for backend in entry.offered("backend")[1:]]
+        if entry.is_kernel and device == "cuda":
+            options += ["ops=chunked", "ops=fused"]
+        contenders += [entry.name, *(f"{entry.name},{option}" for option in options)]
+    return contenders
+
+
+def _is_class(name: str) -> bool:
+    return is_import_path(name) and not name.endswith((".yaml", ".yml"))
+
+
+def _section(option: str) -> str:
+    return "trainer." if option.startswith("ops=") else "model."
 
 
 def prepare_work(contender: Contender, part: str, length: int, setup: Setup) -> Work | None:
@@ -162,8 +181,14 @@ def _work(contender: Contender, part: str, length: int, setup: Setup) -> Work | 
             return None
         return _both_passes(found[1], list(setup.placed(found[0]).parameters()))
     block = setup.placed(contender.block(length))
-    inputs = contender.activations(setup, length).requires_grad_()
+    inputs = _activations(block, length, setup).requires_grad_()
     return _both_passes(setup.autocast()(lambda: block(inputs)), [inputs, *block.parameters()])
+
+
+def _activations(block: nn.Module, length: int, setup: Setup) -> Tensor:
+    """(batch, length, width), laid out as they are between two such blocks."""
+    values = from_channels(torch.randn(setup.width, setup.batch, length, device=setup.device))
+    return values if isinstance(block, Block) else values.contiguous()
 
 
 def _both_passes(forward: Callable[[], Any], leaves: list[Any]) -> Work:

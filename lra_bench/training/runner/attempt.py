@@ -16,7 +16,7 @@ import torch
 
 import lra_bench
 from lra_bench.config.plugins import edited_plugins, plugin_digests
-from lra_bench.config.resolve import config_to_dict
+from lra_bench.config.resolve import recorded_config
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task, redefines_bundled_task
 from lra_bench.config.task_schema import standard_metric
@@ -24,6 +24,7 @@ from lra_bench.data import prepare
 from lra_bench.data.encoding import Encoding
 from lra_bench.data.prepared import DataInfo, PreparedData
 from lra_bench.errors import describe
+from lra_bench.models.build import measured_notes
 from lra_bench.ops import using
 from lra_bench.runs import RunFolder, RunRecord, State
 from lra_bench.runs.record import Environment
@@ -77,7 +78,7 @@ class RunAttempt:
         self.record = RunRecord(
             name=folder.path.name,
             status=State.FAILED,
-            config=config_to_dict(config),
+            config=recorded_config(config),
             task={"name": task.name, "version": task.version, "digest": task.digest},
             metrics={"val": dict(unscored), "test": dict(unscored)},
         )
@@ -153,6 +154,7 @@ class RunAttempt:
         self.record.environment = _environment(device, self.ranks)
         if self.ranks.size > 1 and any(isinstance(part, _UNSHARED_NORMS) for part in model.modules()):
             state.notes.append("The layer's own batch norm took its statistics from one rank at a time.")
+        state.notes += [note for note in measured_notes(config.model) if note not in state.notes]
         self.record.notes = list(dict.fromkeys(model.notes + state.notes))
         return module
 

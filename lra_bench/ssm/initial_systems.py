@@ -1,19 +1,21 @@
-"""Where a kernel starts: its systems, output vectors and step sizes, drawn the same way for every backbone."""
+"""A layer's systems, output vectors and step sizes at initialization, drawn the same way for every backbone."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from lra_bench import catalog
+from lra_bench.catalog.initializations import require_pairs_of_modes
 from lra_bench.errors import UserError
 from lra_bench.hippo.normal_form import to_modes
 from lra_bench.ssm.initializations import draw_system
 from lra_bench.ssm.system import ModalSystem, System
 
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # Diagonalizing in float64 leaves a zero this far to either side.
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,15 @@ class KernelOptions:
     generator: Generator | None = None
 
 
-class Start:
-    """In float64: `C` (directions, d_model, N), `log_dt` (d_model,), and `n_ssm` systems in either form."""
+class InitialSystems:
+    """Draws `C` (directions, d_model, N), `log_dt` (d_model,), and `n_ssm` systems in either form, in float64.
 
-    def __init__(self, d_model: int, d_state: int, init: str, options: KernelOptions) -> None:
+    Further keywords are the fields of `KernelOptions`.
+    """
+
+    def __init__(self, d_model: int, d_state: int, init: str, **keywords: Any) -> None:
+        require_pairs_of_modes(d_state)
+        options = KernelOptions(**keywords)
         self._init, self._n_ssm = init, options.n_ssm or d_model
         self._adjustments = options.real_scale, options.imag_scale, options.clip_b
         self.notes: list[str] = []

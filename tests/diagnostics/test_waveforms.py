@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lra_bench.diagnostics.reconstruction import MEASURES, Reconstructions
-from lra_bench.diagnostics.signals import Signal, load_signal
+from lra_bench.diagnostics.waveforms import Signal, load_signal
 from lra_bench.errors import UserError
 
 CLEAN = "t,value\n0,1.5\n0.5,-2\n4,3\n"

@@ -1,15 +1,11 @@
-"""Layers without a state space, built through the same interface as a user's own."""
+"""The Transformer baseline."""
 
-import math
 from collections.abc import Callable
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from lra_bench.errors import UserError
-from lra_bench.models.norms import NORMS
-from lra_bench.ssm.layer import SSMLayer
+from lra_bench.layers.norms import NORMS
 
 
 class TransformerLayer(nn.Module):
@@ -23,7 +19,7 @@ class TransformerLayer(nn.Module):
     ) -> None:
         super().__init__()
         self.is_causal, self.prenorm, self.n_heads = not bidirectional, prenorm, n_heads
-        self.projections = nn.Linear(d_model, 3 * d_model, bias=False)
+        self.projections = nn.Linear(d_model, 3 * d_model, bias=False)  # Queries, keys and values
         self.output = nn.Linear(d_model, d_model, bias=False)
         self.mlp = nn.Sequential(
             nn.Linear(d_model, 4 * d_model), nn.GELU(), nn.Dropout(dropout), nn.Linear(4 * d_model, d_model)
@@ -46,31 +42,3 @@ class TransformerLayer(nn.Module):
         visible = None if mask is None or self.is_causal else mask[:, None, None] > 0
         attended = F.scaled_dot_product_attention(query, key, value, visible, is_causal=self.is_causal)
         return self.output(attended.transpose(1, 2).flatten(2))
-
-
-class FreeKernel(nn.Module):
-    """Every tap is a parameter. They start as noise that fades, at a timescale of each channel's own."""
-
-    def __init__(self, d_model: int, max_length: int, directions: int) -> None:
-        super().__init__()
-        self.d_model, self.max_length = d_model, max_length
-        timescales = torch.logspace(0, math.log10(max_length), d_model)[:, None]
-        envelope = torch.exp(-torch.arange(max_length) / timescales)
-        self.taps = nn.Parameter(torch.randn(directions, d_model, max_length) * F.normalize(envelope, dim=1))
-
-    def forward(self, length: int, rate: float = 1.0) -> Tensor:
-        if rate != 1:
-            raise UserError("A free convolution has no step size to rescale for another sampling rate.")
-        return self.taps[..., :length]
-
-    def parameter_group(self, name: str) -> str:
-        """The taps stand where A and B do, and are as easily upset by a large rate."""
-        return "ssm"
-
-
-class LongConvLayer(SSMLayer):
-    def __init__(self, d_model: int, *, max_length: int, bidirectional: bool, taps: int | None = None) -> None:
-        super().__init__(FreeKernel(d_model, min(max_length, taps or max_length), 1 + bidirectional), taps=taps)
-
-
-BASELINE_LAYERS = {"transformer": TransformerLayer, "longconv": LongConvLayer}

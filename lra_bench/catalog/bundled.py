@@ -1,0 +1,83 @@
+"""The entry of each bundled backbone."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+from lra_bench.catalog.backbone import OPTIONAL_KEYS, Backbone, s4_block_parameters
+from lra_bench.catalog.initializations import require_pairs_of_modes
+from lra_bench.errors import UserError
+
+
+def _state_space_rules(settings: SimpleNamespace) -> None:
+    require_pairs_of_modes(settings.d_state)
+
+
+def _state_space_parameters(settings: SimpleNamespace, entries_of_a: int) -> int:
+    systems, directions = settings.n_ssm or settings.d_model, 2 if settings.bidirectional else 1
+    a_and_b = systems * (entries_of_a + settings.d_state)
+    return a_and_b + directions * settings.d_model * settings.d_state + s4_block_parameters(settings)
+
+
+@dataclass
+class AttentionArguments:
+    n_heads: int = 4
+
+
+def _attention_rules(settings: SimpleNamespace) -> None:
+    if settings.n_heads < 1 or settings.d_model % settings.n_heads:
+        raise UserError(f"model.layer_args.n_heads={settings.n_heads} must divide model.d_model={settings.d_model}.")
+
+
+_ENTRIES = (
+    Backbone(
+        "A full N × N state matrix (LSSL)",
+        name="dense",
+        path="lra_bench.ssm.dense:DenseKernel",
+        is_kernel=True,
+        keys=OPTIONAL_KEYS,
+        rules=_state_space_rules,
+        parameters=lambda settings: _state_space_parameters(settings, entries_of_a=settings.d_state**2),
+        discretizations=("bilinear", "zoh"),
+    ),
+    Backbone(
+        "Diagonal plus low rank (S4)",
+        name="dplr",
+        path="lra_bench.ssm.dplr:DPLRKernel",
+        is_kernel=True,
+        keys=OPTIONAL_KEYS,
+        rules=_state_space_rules,
+        parameters=lambda settings: _state_space_parameters(settings, entries_of_a=settings.d_state),
+        state_matrix="low-rank",
+        discretizations=("bilinear",),
+        backends=("blocked", "keops", "torch"),
+        refusals={
+            "discretization=zoh": "its Cauchy form holds under the bilinear rule only. "
+            "Use model.discretization=bilinear, or another backbone"
+        },
+    ),
+    Backbone(
+        "A diagonal state matrix (S4D)",
+        name="diagonal",
+        path="lra_bench.ssm.diagonal:DiagonalKernel",
+        is_kernel=True,
+        keys=OPTIONAL_KEYS,
+        rules=_state_space_rules,
+        parameters=lambda settings: _state_space_parameters(settings, entries_of_a=settings.d_state),
+        state_matrix="modes",
+    ),
+    Backbone(
+        "A long convolution with free taps",
+        name="longconv",
+        path="lra_bench.layers.longconv:LongConvLayer",
+        keys=("taps",),
+    ),
+    Backbone(
+        "Multi-head attention with sinusoidal positions",
+        name="transformer",
+        path="lra_bench.layers.transformer:TransformerLayer",
+        arguments=AttentionArguments,
+        rules=_attention_rules,
+        parameters=lambda settings: (4 + 8) * settings.d_model**2,  # Four projections, and an MLP four times as wide.
+    ),
+)
+BACKBONES = {entry.name: entry for entry in _ENTRIES}

@@ -1,0 +1,34 @@
+"""What is known about each built-in initialization before it is drawn."""
+
+from dataclasses import dataclass
+
+from lra_bench.errors import UserError
+
+
+@dataclass(frozen=True)
+class Initialization:
+    summary: str
+    rank: int | None  # A is a normal matrix minus a term of this rank; None if it has no such form.
+    is_random: bool = False
+
+
+INITIALIZATIONS = {
+    "legs": Initialization("HiPPO-LegS: Legendre polynomials over the whole history", rank=1),
+    "legt": Initialization("HiPPO-LegT: Legendre polynomials over a sliding window", rank=2),
+    "fout": Initialization("HiPPO-FouT: a Fourier basis over a sliding window", rank=1),
+    "lin": Initialization("S4D-Lin: evenly spaced frequencies", rank=0),
+    "inv": Initialization("S4D-Inv: frequencies that fall as 1/n", rank=0),
+    "real": Initialization("S4D-Real: decay without oscillation", rank=0),
+    "random": Initialization("Random but stable", rank=1, is_random=True),
+    "gaussian": Initialization("Gaussian entries, unshifted and so unstable", rank=None, is_random=True),
+}
+
+
+def mixture_parts(init: str) -> list[str]:
+    """The names in `legs+fout`, which the channels take in turn."""
+    return [part.strip() for part in init.split("+")]
+
+
+def require_pairs_of_modes(d_state: int) -> None:
+    if d_state < 2 or d_state % 2:
+        raise UserError(f"model.d_state must be even and positive, as modes come in pairs; it is {d_state}.")

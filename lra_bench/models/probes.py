@@ -1,0 +1,25 @@
+"""Measure what a layer reads, whatever its settings say."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_ROUNDING = 1e-4  # An FFT spreads float32's rounding over all positions.
+
+
+def reads_later_steps(function: Callable[[Tensor], Tensor], inputs: Tensor) -> bool:
+    """Whether the second half of `inputs` (batch, length, width) has any effect on the outputs of the first."""
+    half = inputs.shape[1] // 2
+    changed = torch.cat([inputs[:, :half], 1 - inputs[:, half:]], 1)
+    return _differs(function(changed)[:, :half], function(inputs)[:, :half])
+
+
+def reads_other_examples(function: Callable[[Tensor], Tensor], inputs: Tensor) -> bool:
+    """Whether the first example of `inputs` has any effect on the outputs of the rest."""
+    changed = torch.cat([1 - inputs[:1], inputs[1:]])
+    return _differs(function(changed)[1:], function(inputs)[1:])
+
+
+def _differs(actual: Tensor, expected: Tensor) -> bool:
+    return bool((actual - expected).abs().max() > _ROUNDING * expected.abs().max())
