@@ -5,21 +5,20 @@ Later layers win: the schema's defaults, the recipe, the recipe's entry for the 
 
 import dataclasses
 import os
-import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from lra_bench import resources
-from lra_bench.config.backbones import completed, declared, entry_of, unread_keys
+from lra_bench.config.backbones import completed, entry_of, unread_keys
 from lra_bench.config.checks import check, check_for_task
 from lra_bench.config.identity import finished_run_name
+from lra_bench.config.key_filter import KeyFilter
 from lra_bench.config.schema import ModelConfig, RunConfig, TrainConfig
 from lra_bench.config.settings import FILE_KEYS, Settings, checked, to_config
 from lra_bench.config.size import check_size
-from lra_bench.config.structured import build
+from lra_bench.config.structured import build, departures
 from lra_bench.config.task import Task, load_task
 from lra_bench.config.yaml_file import read_yaml
 from lra_bench.errors import UserError
@@ -51,8 +50,7 @@ class Resolver:
         self._tasks: dict[str, Task] = {}
         self._bases: dict[tuple[str | None, ...], Settings] = {}
         self._model_files: dict[str | None, Settings] = {}
-        self._reads: dict[str, list[str] | None] = {}
-        self._named: set[tuple[str, str]] = set()
+        self._filter = KeyFilter()
 
     def task(self, reference: str) -> Task:
         if reference not in self._tasks:
@@ -65,14 +63,9 @@ class Resolver:
         if files not in self._bases:
             self._bases[files] = self._base(*files)
         settings = self._bases[files] | {key: value for key, value in overrides.items() if key not in FILE_KEYS}
-        model_file, backbone = self._model_file(overrides.get("model")), settings["model.backbone"]
-        settings["model.reads"] = self._declared_keys(backbone)
-        if backbone != model_file.get("model.backbone", backbone):
-            settings["model.label"] = overrides.get("model.label")  # The file's is another layer's.
-        # Dropping these lets a baseline share a sweep with state-space models, as one run for all of them.
-        unread = unread_keys(backbone, settings["model.reads"])
-        config = _completed(to_config({key: value for key, value in settings.items() if key not in unread}))
-        self._name_unread(unread & {*model_file, *overrides}, config.model)
+        model_file = self._model_file(overrides.get("model"))
+        settings = self._filter.apply(settings | _label(model_file, overrides), chosen=[*model_file, *overrides])
+        config = _completed(to_config(settings))
         check_for_task(config, self.task(overrides["task"]))
         check_size(config)
         return config
@@ -95,25 +88,6 @@ class Resolver:
             self._model_files[reference] = model_settings(reference or ModelConfig.backbone)
         return self._model_files[reference]
 
-    def _declared_keys(self, backbone: str) -> list[str] | None:
-        if is_import_path(backbone) and backbone not in self._reads:
-            self._reads[backbone] = None
-            with suppress(UserError):  # `check_plugins` refuses a layer that cannot be imported, before any run.
-                entry = declared(backbone)
-                self._reads[backbone] = sorted(entry.keys) if entry else None
-        return self._reads.get(backbone)
-
-    def _name_unread(self, keys: set[str], model: ModelConfig) -> None:
-        """Once for each, and only those that the user set: a recipe serves every backbone."""
-        if new := sorted(key for key in keys if (model.backbone, key) not in self._named):
-            self._named.update((model.backbone, key) for key in new)
-            remedy = " To get a key, the layer declares it in its Backbone." if is_import_path(model.backbone) else ""
-            print(
-                f"Note: {model.label or model.backbone} does not read {', '.join(new)}. Runs that differ only "
-                f"there are one run.{remedy}",
-                file=sys.stderr,
-            )
-
 
 def model_settings(reference: str) -> Settings:
     """What the model file with this name or path sets. One that names a user's layer also labels it."""
@@ -135,13 +109,30 @@ def config_to_dict(config: RunConfig) -> dict[str, Any]:
 def recorded_config(config: RunConfig) -> dict[str, Any]:
     """`config_to_dict` without the settings that the backbone does not read."""
     content, unread = config_to_dict(config), unread_keys(config.model.backbone, config.model.reads)
-    content["model"] = {name: value for name, value in content["model"].items() if f"model.{name}" not in unread}
+    in_name = departures(config.model)  # An edited config.yaml can put an unread one there.
+    content["model"] = {
+        key: value for key, value in content["model"].items() if key in in_name or f"model.{key}" not in unread
+    }
     return content
 
 
-def config_from_dict(content: Mapping[str, Any], origin: str) -> RunConfig:
+def config_from_dict(content: Mapping[str, Any], origin: str, overrides: Settings | None = None) -> RunConfig:
     """Rebuild a stored config. It is complete, so no recipe or model file is read."""
-    return _completed(to_config(checked(content, origin)))
+    stored, overrides = checked(content, origin), overrides or {}
+    settings = {"model.backbone": ModelConfig.backbone} | stored | overrides | _label(stored, overrides)
+    if any(key.startswith("model.") for key in overrides):  # Otherwise it must keep the name that it has.
+        settings = KeyFilter().apply(settings, chosen=overrides)
+    return _completed(to_config(settings))
+
+
+def _label(earlier: Settings, overrides: Settings) -> Settings:
+    """A label does not pass to a backbone that replaces its own."""
+    if (
+        "model.backbone" in earlier.keys() & overrides.keys()
+        and earlier["model.backbone"] != overrides["model.backbone"]
+    ):
+        return {"model.label": overrides.get("model.label")}
+    return {}
 
 
 def _completed(config: RunConfig) -> RunConfig:

@@ -23,7 +23,7 @@ class DiagonalKernel(Kernel):
         if rank := P.shape[1]:
             self.notes.append(f"The diagonal form drops the rank-{rank} term of {self.init}.")
         if -eigenvalues.real.max() < MIN_DECAY:
-            self.notes.append(f"Undamped modes of {self.init} start with a decay rate of {MIN_DECAY}.")
+            self.notes.append(f"Undamped modes of {self.init} get a decay rate of {MIN_DECAY}.")
         self.log_decay = parameter((-eigenvalues.real).clamp(min=MIN_DECAY).log(), options.train_a)
         self.frequency = parameter(eigenvalues.imag, options.train_a)
         self.B = parameter(B, options.train_b)

@@ -40,7 +40,7 @@ def read_config(path: Path, overrides: Settings | None = None) -> RunConfig:
     )
     if not file.is_file():
         if is_in_run and (record := folder.read_record()):
-            return config_from_dict(flatten(record.config) | overrides, str(folder.record_file))
+            return config_from_dict(record.config, str(folder.record_file), overrides)
         remedy = _RUN_AGAIN if is_in_run else "Name the folder of one run, as `lra-bench train` prints it."
         raise UserError(f"{file} does not exist. {remedy}")
     try:
@@ -53,7 +53,7 @@ def read_config(path: Path, overrides: Settings | None = None) -> RunConfig:
         raise UserError(
             f"{file} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade lra-bench."
         )
-    return config_from_dict(settings | overrides, str(file))
+    return config_from_dict(settings, str(file), overrides)
 
 
 def require_recorded_settings(folder: RunFolder, config: RunConfig, record: RunRecord) -> None:

@@ -116,6 +116,13 @@ def test_an_undeclared_layer_gets_no_state_space_key_and_its_record_has_none(cap
     assert config_from_dict(recorded_config(config), "The record") == config
 
 
+def test_a_stored_config_with_another_backbone_is_that_backbones_run(capsys):
+    stored = recorded_config(resolve({"task": "delay", "model": "diagonal", "model.dt_min": 0.01}))
+    replayed = config_from_dict(stored, "", {"model.backbone": f"{OUTSIDE}:SharedModes", "model.n_ssm": 1})
+    assert "does not read model.n_ssm." in capsys.readouterr().err
+    assert replayed == config_of("SharedModes")
+
+
 def test_declaring_a_key_renames_the_runs(monkeypatch):
     before = name_of("Undeclared")
     monkeypatch.setattr(f"{OUTSIDE}.Undeclared.backbone", Backbone("", keys=("d_state",)), raising=False)
