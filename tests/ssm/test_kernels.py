@@ -44,7 +44,7 @@ def train(kernel, length, steps):
 
 
 @every_form
-@pytest.mark.parametrize("length", [1, 37, 64, 16_384])
+@pytest.mark.parametrize("length", [37, 64, 16_384])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-8), (torch.float32, 1e-3)])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_it_matches_the_recurrence_also_after_training_and_reloading(
@@ -58,6 +58,23 @@ def test_it_matches_the_recurrence_also_after_training_and_reloading(
     assert not any(map(torch.equal, kernel.parameters(), reloaded.parameters()))
     reloaded.load_state_dict(kernel.state_dict())
     assert kernel_error(reloaded, length) < tolerance
+
+
+@every_form
+@pytest.mark.parametrize("steps", [0, 3, 4])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 1e-5)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_single_tap_is_exact_against_the_size_of_its_factors(
+    backbone, rule, backend, steps, dtype, tolerance, device
+):
+    """C B̄ can cancel to nothing, so only ‖C‖ ‖B̄‖ bounds its rounding."""
+    kernel = make(backbone, 1, discretization=rule, backend=backend, dt_min=1e-4).to(device, dtype)
+    train(kernel, 1, steps)
+    A, B, C, dt = kernel.continuous()
+    B_bar = recurrence(A, B, torch.eye(64)[:, None], dt, rule, 1)[..., 0]
+    scale = C.detach().cpu().norm(dim=-1).numpy() * np.linalg.norm(B_bar, axis=0)
+    error = np.abs(kernel(1).detach().cpu().numpy() - recurrence(A, B, C, dt, rule, 1))[..., 0]
+    assert (error / scale).max() < tolerance
 
 
 @pytest.mark.parametrize(("backbone", "rule", "backend"), [form for form in FORMS if form[2] != "keops"])

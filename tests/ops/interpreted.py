@@ -1,0 +1,97 @@
+"""The GPU's fused path on a CPU. `test_triton.py` runs this file in a process with TRITON_INTERPRET=1."""
+
+import functools
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch._dynamo.testing import CompileCounterWithBackend
+
+from lra_bench.diagnostics.operations import example_on, worst_error
+from lra_bench.models import TaskShape
+from lra_bench.ops import compiled, using
+from lra_bench.ops.registry import OPS
+from lra_bench.ops.table import recording
+from tests.models.building import tiny
+from tests.ops.layer_checks import KERNELS, error_against_the_recurrence, gradient_error, layer_of
+
+every_backbone = pytest.mark.parametrize("backbone", KERNELS)
+COUNTER = CompileCounterWithBackend("aot_eager")
+TRACED = functools.cache(lambda plain: torch.compile(plain, dynamic=False, backend=COUNTER, fullgraph=True))
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """Trace the compiled forms, and spare the minutes that generating C++ for every variant would take."""
+    monkeypatch.setattr(compiled, "_compiled", TRACED)
+
+
+@pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize(
+    ("op", "implementation"),
+    [
+        pytest.param(op, each, id=f"{op.name}-{each.name}")
+        for op in OPS
+        for each in op.implementations
+        if each.name in ("triton", "compiled")
+    ],
+)
+def test_values_and_gradients_match_the_reference(op, implementation):
+    assert worst_error(op, implementation, example_on(op, torch.device("cpu"))) < 2e-5
+
+
+@pytest.mark.usefixtures("traced")
+@every_backbone
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-3), (True, 1e-2)])
+def test_the_layer_matches_the_recurrence(backbone, bf16, tolerance):
+    layer = layer_of(backbone, 16_384, d_model=1, dt_max=2e-4)  # The slowest channel, where errors compound most
+    assert error_against_the_recurrence(layer, "triton", 16_384, bf16) < tolerance
+
+
+@pytest.mark.usefixtures("traced")
+@pytest.mark.parametrize(("backbone", "d_state", "directions"), [("dplr", 6, 2), ("dense", 24, 1)])
+def test_a_state_a_length_and_a_batch_that_fill_no_whole_block(backbone, d_state, directions):
+    layer = layer_of(backbone, 300, d_state, d_model=2, directions=directions)
+    assert gradient_error(layer, "triton", 261, batch=18) < 1e-3
+
+
+@pytest.mark.usefixtures("traced")
+def test_a_state_too_large_for_the_kernels_takes_the_fft():
+    with using("triton"), recording() as ran:
+        layer_of("diagonal", 9, d_state=66)(torch.randn(2, 9, 3))
+    assert "scan" not in ran
+
+
+def training_steps(backbone, ops, shapes):
+    model = tiny(backbone, TaskShape(256, 3, vocab_size=7), d_model=2, d_state=4, dropout=0.1)
+    optimizer, outcomes = torch.optim.SGD(model.parameters(), 0.01), []
+    for batch, length in shapes:
+        tokens, lengths = torch.randint(7, (batch, length)), torch.randint(9, length, (batch,))
+        optimizer.zero_grad()
+        with using(ops), recording() as ran:
+            loss = F.cross_entropy(model(tokens, lengths), torch.arange(batch) % 3)
+        loss.backward()
+        optimizer.step()
+        outcomes.append(
+            [loss, *(each.grad for each in model.parameters()), *(each.clone() for each in model.buffers())]
+        )
+    return outcomes, set().union(*ran.values())
+
+
+@every_backbone
+def test_training_steps_give_the_plain_paths_loss_and_gradients(backbone):
+    shapes = [(3, 150), (4, 256), (5, 37)]
+    (fused, ran), (plain, _) = (training_steps(backbone, ops, shapes) for ops in ("triton", "torch"))
+    assert {"triton", "compiled"} <= ran <= {"triton", "compiled", "lean"}
+    torch.testing.assert_close(fused, plain, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.usefixtures("traced")
+def test_new_lengths_and_batch_sizes_compile_nothing():
+    block = tiny(d_model=4, taps=3, dropout=0.1).blocks[0]
+    counts = []
+    for batch, length in [(4, 4), (3, 30), (5, 17), (2, 500), (7, 9)]:
+        with using("triton"):
+            block(torch.randn(batch, length, 4, requires_grad=True), torch.ones(batch, length)).sum().backward()
+        counts.append(COUNTER.frame_count)
+    assert counts == [counts[0]] * 5

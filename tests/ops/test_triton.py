@@ -1,0 +1,108 @@
+"""Without a GPU: the kernels' algebra in Triton's interpreter, their fit on real GPUs, and the fused block's traffic."""
+
+import itertools
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from lra_bench.ops import triton as availability
+from lra_bench.ops import using
+from lra_bench.ops.precision import matmul_precision
+from lra_bench.ops.table import recording
+from tests.models.building import tiny
+
+ROOT = Path(__file__).parents[2]
+SHARED_BYTES = {80: 163 * 1024, 86: 99 * 1024, 90: 227 * 1024}
+POINTERS = {torch.float32: "*fp32", torch.bfloat16: "*bf16"}
+triton = pytest.importorskip("triton")
+
+
+def test_in_the_interpreter():
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/ops/interpreted.py"]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    process = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
+
+
+def launches_on(capability, monkeypatch):
+    """Every kind of launch that a layer of N = 64 makes, as `launch` sets it up for this GPU."""
+    from lra_bench.ops.triton import launch
+
+    found = []
+    monkeypatch.setattr(
+        launch, "start", lambda kernel, grid, *arguments, **rest: found.append((kernel, *arguments, rest))
+    )
+    monkeypatch.setattr(launch, "generation", lambda device: capability // 10)
+    matrices = torch.empty(2, 64, 64)
+    launch.square_backward(*launch.square(matrices, 7))
+    # Forward at an aligned length and backward at a ragged one, or all four with LRA_BENCH_TEST_ALL_KERNELS=1.
+    cases = [(False, 1024), (True, 1001)]
+    cases = itertools.product((False, True), (1024, 1001)) if os.environ.get("LRA_BENCH_TEST_ALL_KERNELS") else cases
+    for is_adjoint, length in cases:
+        launch.orbit(matrices, torch.empty(2, 2, 64), 129, is_adjoint)
+        for dtype, tf32 in ((torch.float32, False), (torch.float32, True), (torch.bfloat16, False)):
+            signal, table = torch.empty(2, 50, length, dtype=dtype), torch.empty(2, 256, 256, dtype=dtype)
+            with matmul_precision(tf32):
+                launch.carry(signal, table, matrices, 128, is_adjoint)
+    return found
+
+
+def compiled_for(capability, kernel, arguments, settings):
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    constants = {name: value for name, value in settings.items() if name in kernel.arg_names}
+    types = [POINTERS[each.dtype] if torch.is_tensor(each) else "i32" for each in arguments]
+    signature = dict(zip(kernel.arg_names, types, strict=False)) | dict.fromkeys(constants, "constexpr")
+    # The alignment that a real launch detects. Without it, this would be another kernel.
+    aligned = {
+        (index,): [["tt.divisibility", 16]]
+        for index, each in enumerate(arguments)
+        if torch.is_tensor(each) or (each % 16 == 0 and not kernel.params[index].do_not_specialize)
+    }
+    options = {name: value for name, value in settings.items() if name not in constants}
+    return triton.compile(ASTSource(kernel, signature, constants, aligned), GPUTarget("cuda", capability, 32), options)
+
+
+@pytest.mark.parametrize("capability", SHARED_BYTES)
+def test_every_kernel_compiles_within_shared_memory_and_spills_nothing(capability, monkeypatch, tmp_path):
+    from lra_bench.ops.triton import kernels
+
+    launches, faults = launches_on(capability, monkeypatch), []
+    public = {each for name, each in vars(kernels).items() if isinstance(each, triton.JITFunction) and name[0] != "_"}
+    assert {kernel for kernel, *_ in launches} == public
+    for kernel, arguments, settings in launches:
+        binary = compiled_for(capability, kernel, arguments, settings)
+        (tmp_path / "kernel.cubin").write_bytes(binary.asm["cubin"])
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", tmp_path / "kernel.cubin"]
+        spilt = int(re.search(r"STACK:(\d+)", subprocess.check_output(command, text=True))[1])
+        has_tensor_cores = bool(re.search(r"mma\.sync|wgmma\.mma_async", binary.asm["ptx"]))
+        if spilt or binary.metadata.shared > SHARED_BYTES[capability]:
+            faults.append((kernel.__name__, settings, spilt, binary.metadata.shared))
+        assert has_tensor_cores == (settings.get("PRECISION", "ieee") != "ieee")
+    assert faults == []
+
+
+def test_the_fused_block_keeps_to_its_budget_of_traffic_and_launches():
+    """DPLR at the shorter length has the least room."""
+    options = ["--json", "--ops", "fused", "--backbone", "dplr", "--shape", "50,512,1024"]
+    rows = json.loads(subprocess.check_output([sys.executable, ROOT / "benchmarks/traffic.py", *options]))
+    assert [row["precision"] for row in rows] == ["32", "bf16"]
+    for row, most_passes in zip(rows, (60, 35), strict=True):
+        assert {"carry", "compiled"} <= row["largest"].keys()
+        assert row["passes"] <= most_passes
+        assert row["table_passes"] <= 22
+        assert row["launches"] <= 108
+
+
+def test_without_triton_the_fused_choice_runs_on_torchs_operations(monkeypatch):
+    monkeypatch.setattr(availability, "_is_installed", lambda: False)
+    with using("fused"), recording() as ran:
+        tiny("dplr").to("meta")(torch.empty(2, 30, 2, device="meta")).sum().backward()
+    assert set().union(*ran.values()) == {"lean"}
