@@ -41,32 +41,33 @@ def _plain(
     across_ranks: bool,
     dtype: torch.dtype | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    count, mean, variance = _plain_moments(values, mask)
+    if across_ranks:
+        # The exchange stays outside any compiled graph, so that one rank and many run the same kinds of kernel.
+        count, mean, variance = _pooled(count, mean, variance)
+    output = (values - mean[:, None]) * (torch.rsqrt(variance + EPSILON) * weight)[:, None] + bias[:, None]
+    output = output if mask is None else output * mask
+    unbiased = variance * count / (count - 1).clamp(min=1)
+    return output.to(dtype or mean.dtype), mean.detach(), unbiased.detach()
+
+
+def _plain_moments(values: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
     wide = at_least_float32(values)
     count = _count(wide, mask)
     if mask is None:
         variance, mean = torch.var_mean(wide, 1, correction=0)
-    else:
-        mean = (wide * mask).sum(1) / count.clamp(min=1)
-        variance = ((wide - mean[:, None]).square() * mask).sum(1) / count.clamp(min=1)
-    if across_ranks:
-        count, mean, variance = _pooled(count, mean, variance)
-    output = (wide - mean[:, None]) * (torch.rsqrt(variance + EPSILON) * weight)[:, None] + bias[:, None]
-    output = output if mask is None else output * mask
-    unbiased = variance * count / (count - 1).clamp(min=1)
-    return output.to(dtype or wide.dtype), mean.detach(), unbiased.detach()
+        return count, mean, variance
+    mean = (wide * mask).sum(1) / count.clamp(min=1)
+    return count, mean, ((wide - mean[:, None]).square() * mask).sum(1) / count.clamp(min=1)
 
 
+@torch.compiler.disable
 def _pooled(count: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
     """The statistics over all ranks. Plain sums add up, and float64 keeps the variance that their difference holds."""
     own = count.double() * torch.stack([torch.ones_like(mean), mean, variance]).double()
-    total, first, second = _sum_over_ranks(torch.stack([own[0], own[1], own[2] + own[1] * mean]))
+    total, first, second = _SumOverRanks.apply(torch.stack([own[0], own[1], own[2] + own[1] * mean]))
     total = total.clamp(min=1)
     return tuple(each.to(mean.dtype) for each in (total, first / total, second / total - (first / total) ** 2))
-
-
-def _sum_over_ranks(values: Tensor) -> Tensor:
-    # The exchange stays outside any compiled graph, so that one rank and many run the same kind of kernel.
-    return torch.compiler.disable(_SumOverRanks.apply)(values)
 
 
 class _SumOverRanks(torch.autograd.Function):

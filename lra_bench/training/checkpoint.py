@@ -10,7 +10,8 @@ import torch
 from lra_bench.errors import UserError
 from lra_bench.files import atomic_write
 
-FORMAT_VERSION = 1
+# Version 1 has no `truncated_at` among DPLR's weights and fewer fields in its state. Each takes its default on loading.
+FORMAT_VERSION = 2
 
 
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:

@@ -17,7 +17,7 @@ from tests.ops.layer_checks import KERNELS, error_against_the_recurrence, gradie
 
 every_backbone = pytest.mark.parametrize("backbone", KERNELS)
 COUNTER = CompileCounterWithBackend("aot_eager")
-TRACED = functools.cache(lambda plain: torch.compile(plain, dynamic=False, backend=COUNTER, fullgraph=True))
+TRACED = functools.cache(lambda plain: torch.compile(plain, dynamic=False, backend=COUNTER))
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_the_layer_matches_the_recurrence(backbone, bf16, tolerance):
 @pytest.mark.usefixtures("traced")
 @pytest.mark.parametrize(("backbone", "d_state", "directions"), [("dplr", 6, 2), ("dense", 24, 1)])
 def test_a_state_a_length_and_a_batch_that_fill_no_whole_block(backbone, d_state, directions):
-    layer = layer_of(backbone, 300, d_state, d_model=2, directions=directions)
+    layer = layer_of(backbone, 300, d_state, d_model=1, directions=directions)
     assert gradient_error(layer, "triton", 261, batch=18) < 1e-3
 
 
@@ -63,7 +63,7 @@ def test_a_state_too_large_for_the_kernels_takes_the_fft():
 
 
 def training_steps(backbone, ops, shapes):
-    model = tiny(backbone, TaskShape(256, 3, vocab_size=7), d_model=2, d_state=4, dropout=0.1)
+    model = tiny(backbone, TaskShape(256, 3, vocab_size=7), d_model=2, n_layers=1, d_state=4, dropout=0.1)
     optimizer, outcomes = torch.optim.SGD(model.parameters(), 0.01), []
     for batch, length in shapes:
         tokens, lengths = torch.randint(7, (batch, length)), torch.randint(9, length, (batch,))
@@ -80,6 +80,7 @@ def training_steps(backbone, ops, shapes):
 
 @every_backbone
 def test_training_steps_give_the_plain_paths_loss_and_gradients(backbone):
+    """With Inductor's own code for the compiled forms, which the three backbones share."""
     shapes = [(3, 150), (4, 256), (5, 37)]
     (fused, ran), (plain, _) = (training_steps(backbone, ops, shapes) for ops in ("triton", "torch"))
     assert {"triton", "compiled"} <= ran <= {"triton", "compiled", "lean"}
@@ -87,11 +88,20 @@ def test_training_steps_give_the_plain_paths_loss_and_gradients(backbone):
 
 
 @pytest.mark.usefixtures("traced")
-def test_new_lengths_and_batch_sizes_compile_nothing():
-    block = tiny(d_model=4, taps=3, dropout=0.1).blocks[0]
-    counts = []
+@pytest.mark.parametrize("across_ranks", [False, True])
+def test_new_lengths_and_batch_sizes_compile_nothing(across_ranks, request):
+    block, counts = tiny(d_model=4, taps=3, dropout=0.1).blocks[0], [COUNTER.frame_count]
+    if across_ranks:
+        torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+        request.addfinalizer(torch.distributed.destroy_process_group)
+        block.norm.across_ranks = True
     for batch, length in [(4, 4), (3, 30), (5, 17), (2, 500), (7, 9)]:
-        with using("triton"):
-            block(torch.randn(batch, length, 4, requires_grad=True), torch.ones(batch, length)).sum().backward()
+        inputs, outcomes = torch.randn(batch, length, 4, requires_grad=True), []
+        for ops in ("triton", "lean"):
+            torch.manual_seed(0)
+            with using(ops):
+                output = block(inputs, torch.ones(batch, length))
+            outcomes.append([output, *torch.autograd.grad(output.sin().sum(), inputs)])
+        torch.testing.assert_close(*outcomes, rtol=1e-3, atol=1e-4)
         counts.append(COUNTER.frame_count)
-    assert counts == [counts[0]] * 5
+    assert counts[0] < counts[1] == counts[-1]

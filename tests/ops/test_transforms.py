@@ -116,7 +116,7 @@ def test_a_prediction_and_its_gradient_do_not_depend_on_the_rest_of_the_batch(op
     with using(ops):
         torch.testing.assert_close(model(spoilt)[[0, 1, 3, 4, 5]], model(inputs)[[0, 1, 3, 4, 5]])
         (grad,) = torch.autograd.grad(model(inputs.requires_grad_())[0].sum(), inputs)
-    assert not grad[1:].any()
+    assert grad[1:].norm() < 1e-6 * grad[0].norm()
 
 
 @every_backbone

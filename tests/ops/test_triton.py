@@ -41,10 +41,7 @@ def launches_on(capability, monkeypatch):
     monkeypatch.setattr(launch, "generation", lambda device: capability // 10)
     matrices = torch.empty(2, 64, 64)
     launch.square_backward(*launch.square(matrices, 7))
-    # Forward at an aligned length and backward at a ragged one, or all four with LRA_BENCH_TEST_ALL_KERNELS=1.
-    cases = [(False, 1024), (True, 1001)]
-    cases = itertools.product((False, True), (1024, 1001)) if os.environ.get("LRA_BENCH_TEST_ALL_KERNELS") else cases
-    for is_adjoint, length in cases:
+    for is_adjoint, length in itertools.product((False, True), (1024, 1001)):
         launch.orbit(matrices, torch.empty(2, 2, 64), 129, is_adjoint)
         for dtype, tf32 in ((torch.float32, False), (torch.float32, True), (torch.bfloat16, False)):
             signal, table = torch.empty(2, 50, length, dtype=dtype), torch.empty(2, 256, 256, dtype=dtype)

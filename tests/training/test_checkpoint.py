@@ -16,7 +16,7 @@ def test_checkpoints_load_with_torch_alone(finished):
     _, folder = finished
     script = "import sys, torch; print([torch.load(p, weights_only=True)['format_version'] for p in sys.argv[1:]])"
     command = [sys.executable, "-c", script, folder.last_checkpoint, folder.best_checkpoint]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[1, 1]\n"
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "[2, 2]\n"
 
 
 @pytest.mark.parametrize(
@@ -47,9 +47,9 @@ def test_a_damaged_checkpoint_fails_the_run_and_nothing_is_overwritten(task, fin
 
 
 def test_files_of_a_later_release_are_refused(finished, tmp_path):
-    write_checkpoint(tmp_path / "last.ckpt", {"format_version": 2})
+    write_checkpoint(tmp_path / "last.ckpt", {"format_version": 3})
     config = finished[1].config_file.read_text()
-    (tmp_path / "config.yaml").write_text(config.replace("format_version: 1", "format_version: 2"))
+    (tmp_path / "config.yaml").write_text(config.replace("format_version: 1", "format_version: 3"))
     for read, name in [(read_checkpoint, "last.ckpt"), (read_config, "config.yaml")]:
-        with pytest.raises(UserError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(UserError, match=r"format version 3.*Upgrade"):
             read(tmp_path / name)

@@ -34,9 +34,8 @@ void drain(const Rows& rows, Vector Row::*part, float* values, Size count) {
     for (Size lane = 0; lane < count % LANES; ++lane) values[row * LANES + lane] = (rows[row].*part)[lane];
 }
 
-// The ratios of energy up to which two sequences share a transform. A signal may lose 6 of its 24 bits. Gradients
-// differ widely between examples and are mostly summed, so one goes alone only where it would be drowned.
-constexpr float SIGNAL_RATIO = 0x1p12f, GRADIENT_RATIO = 0x1p36f;
+// Up to this ratio of energy two sequences share a transform, which costs the quieter 6 of its 24 bits.
+constexpr float ENERGY_RATIO = 0x1p12f;
 
 float energy(const float* values, Size count) {
     float total = 0;
@@ -51,11 +50,11 @@ struct Convolution {
     const Fft& fft = plan(size);
 
     // Whether sequence `first` of a channel has a next one, and the two are finite and alike in size.
-    bool can_pair(const float* signal, Size channel, Size first, float ratio) const {
+    bool can_pair(const float* signal, Size channel, Size first) const {
         if (first + 1 == batch) return false;
         const float* sequence = signal + (channel * batch + first) * length;
         const float one = energy(sequence, length), other = energy(sequence + length, length);
-        return std::isfinite(one + other) && one <= ratio * other && other <= ratio * one;
+        return std::isfinite(one + other) && one <= ENERGY_RATIO * other && other <= ENERGY_RATIO * one;
     }
 
     // Sequence `first` of a channel, and the next if `is_pair`, to their joint spectrum.
@@ -99,7 +98,7 @@ extern "C" void convolve(float* output, const float* signal, const float* kernel
         for (Size channel = 0; channel < channels; ++channel) {
             convolution.respond(response, circular, kernel, skip, channel);
             for (Size first = 0; first < batch;) {
-                const bool is_pair = convolution.can_pair(signal, channel, first, SIGNAL_RATIO);
+                const bool is_pair = convolution.can_pair(signal, channel, first);
                 convolution.transform(spectrum, signal, channel, first, is_pair);
                 for (Size row = 0; row < rows; ++row) spectrum[row] = spectrum[row] * response[row];
                 convolution.restore(spectrum, output, channel, first, is_pair);
@@ -123,8 +122,7 @@ extern "C" void convolve_backward(float* signal_grad, float* kernel_grad, const 
             convolution.respond(response, circular, kernel, skip, channel);
             std::fill(correlation.begin(), correlation.end(), Row{});
             for (Size first = 0; first < batch;) {
-                const bool is_pair = convolution.can_pair(signal, channel, first, SIGNAL_RATIO) &&
-                                     convolution.can_pair(output_grad, channel, first, GRADIENT_RATIO);
+                const bool is_pair = convolution.can_pair(signal, channel, first);
                 convolution.transform(spectrum, signal, channel, first, is_pair);
                 convolution.transform(grad, output_grad, channel, first, is_pair);
                 for (Size row = 0; row < rows; ++row) {

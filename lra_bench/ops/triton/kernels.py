@@ -9,7 +9,7 @@ import triton.language as tl
 
 
 @triton.jit
-def _product(left, right, total, PRECISION: tl.constexpr):
+def _product(left: tl.tensor, right: tl.tensor, total: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
     """total + left @ right, where PRECISION is "bf16" or one of Triton's ways to multiply float32."""
     if PRECISION == "bf16":
         total = tl.dot(left.to(tl.bfloat16), right.to(tl.bfloat16), total)
@@ -20,12 +20,12 @@ def _product(left, right, total, PRECISION: tl.constexpr):
 
 @triton.jit(do_not_specialize=["batch"])
 def carry(
-    extended,  # Out: (channels, batch, chunks, Q + DIRECTIONS · N)
-    signal,  # (channels, batch, length)
-    table,  # (channels, Q + DIRECTIONS · N, Q + DIRECTIONS · N)
-    jumps,  # (channels, N, N)
-    batch,
-    length,
+    extended: tl.tensor,  # Out: (channels, batch, chunks, Q + DIRECTIONS · N)
+    signal: tl.tensor,  # (channels, batch, length)
+    table: tl.tensor,  # (channels, Q + DIRECTIONS · N, Q + DIRECTIONS · N)
+    jumps: tl.tensor,  # (channels, N, N)
+    batch: tl.tensor,
+    length: tl.tensor,
     Q: tl.constexpr,
     N: tl.constexpr,
     DIRECTIONS: tl.constexpr,
@@ -34,7 +34,7 @@ def carry(
     EXACT: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_BATCH: tl.constexpr,
-):
+) -> None:
     """Walk one channel's chunks in one direction, and write each chunk beside the state that enters it."""
     channel, direction = tl.program_id(0).to(tl.int64), tl.program_id(1)
     WIDTH: tl.constexpr = Q + DIRECTIONS * N
@@ -68,14 +68,14 @@ def carry(
 
 @triton.jit(do_not_specialize=["steps"])
 def orbit(
-    rows,  # Out: (channels, vectors, steps, N)
-    increment,  # (channels, N, N)
-    drive,  # The first row, (channels, vectors, N). For the adjoint, an input at each step, shaped like `rows`.
-    steps,
+    rows: tl.tensor,  # Out: (channels, vectors, steps, N)
+    increment: tl.tensor,  # (channels, N, N)
+    drive: tl.tensor,  # The first row, (channels, vectors, N). For the adjoint, an input at each step, shaped like `rows`.
+    steps: tl.tensor,
     N: tl.constexpr,
     IS_ADJOINT: tl.constexpr,
     BLOCK_N: tl.constexpr,
-):
+) -> None:
     """v, v Ā, v Ā², … for one vector. The adjoint goes from the last row to the first, through Āᵀ."""
     channel, modes = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK_N)
     vector, is_mode = channel * tl.num_programs(1) + tl.program_id(1), modes < N
@@ -91,20 +91,20 @@ def orbit(
 
 
 @triton.jit
-def _matrix_places(N: tl.constexpr, BLOCK_N: tl.constexpr):
+def _matrix_places(N: tl.constexpr, BLOCK_N: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     modes = tl.arange(0, BLOCK_N)
     return modes[:, None] * N + modes[None, :], (modes[:, None] < N) & (modes[None, :] < N)
 
 
 @triton.jit(do_not_specialize=["count"])
 def square(
-    result,  # Out: (channels, N, N)
-    powers,  # Out: (channels, count, N, N), each matrix that was squared
-    increment,  # (channels, N, N)
-    count,
+    result: tl.tensor,  # Out: (channels, N, N)
+    powers: tl.tensor,  # Out: (channels, count, N, N), each matrix that was squared
+    increment: tl.tensor,  # (channels, N, N)
+    count: tl.tensor,
     N: tl.constexpr,
     BLOCK_N: tl.constexpr,
-):
+) -> None:
     """Square one channel's Ā `count` times: (I + P)² = I + 2P + P²."""
     channel = tl.program_id(0).to(tl.int64)
     places, is_inside = _matrix_places(N, BLOCK_N)
@@ -115,24 +115,40 @@ def square(
     tl.store(result + channel * N * N + places, power, is_inside)
 
 
-@triton.jit(do_not_specialize=["count"])
-def square_backward(
-    increment_grad,  # Out: (channels, N, N)
-    result_grad,  # (channels, N, N)
-    powers,  # (channels, count, N, N)
-    count,
+@triton.jit
+def _times_stored(
+    left: tl.tensor,
+    right: tl.tensor,
+    ROW_STRIDE: tl.constexpr,
+    COLUMN_STRIDE: tl.constexpr,
     N: tl.constexpr,
     BLOCK_N: tl.constexpr,
-):
+) -> tl.tensor:
+    """left @ the matrix at `right`, by its even rows and then its odd ones: all at once would overflow the registers."""
+    even, odd = tl.split(tl.reshape(left, (BLOCK_N, BLOCK_N // 2, 2)))
+    columns, total = tl.arange(0, BLOCK_N)[None, :], tl.zeros((BLOCK_N, BLOCK_N), tl.float32)
+    for parity in range(2):
+        rows = 2 * tl.arange(0, BLOCK_N // 2)[:, None] + parity
+        half = tl.load(right + rows * ROW_STRIDE + columns * COLUMN_STRIDE, (rows < N) & (columns < N), 0.0)
+        total = tl.dot(tl.where(parity == 0, even, odd), half, total, input_precision="ieee")
+    return total
+
+
+@triton.jit(do_not_specialize=["count"])
+def square_backward(
+    increment_grad: tl.tensor,  # Out: (channels, N, N)
+    result_grad: tl.tensor,  # (channels, N, N)
+    powers: tl.tensor,  # (channels, count, N, N)
+    count: tl.tensor,
+    N: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+) -> None:
     """Take a gradient G back through each squaring: 2G + G Pᵀ + Pᵀ G."""
     channel = tl.program_id(0).to(tl.int64)
     places, is_inside = _matrix_places(N, BLOCK_N)
     grad = tl.load(result_grad + channel * N * N + places, is_inside, 0.0)
     for index in range(count):
-        power = tl.trans(tl.load(powers + ((channel + 1) * count - 1 - index) * N * N + places, is_inside, 0.0))
-        total = 2 * grad
-        for side in range(2):  # Side by side, the two products would not fit in the registers.
-            left, right = tl.where(side == 0, grad, power), tl.where(side == 0, power, grad)
-            total += tl.dot(left, right, input_precision="ieee")
-        grad = total
+        power = powers + ((channel + 1) * count - 1 - index) * N * N
+        grad_times_transpose = _times_stored(grad, power, 1, N, N, BLOCK_N)
+        grad = 2 * grad + grad_times_transpose + tl.trans(_times_stored(tl.trans(grad), power, N, 1, N, BLOCK_N))
     tl.store(increment_grad + channel * N * N + places, grad, is_inside)

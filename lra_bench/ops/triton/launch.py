@@ -71,7 +71,7 @@ def generation(device: torch.device) -> int:
 
 
 def _carry_precision(signal: Tensor) -> dict[str, Any]:
-    """On tensor cores, "bf16x6" splits float32 into three bf16 parts and so keeps all of its digits."""
+    """The precisions bf16x6 and tf32x3 split float32 into parts that tensor cores take, and so keep its digits."""
     on_tensor_cores = {"EXACT": "bf16x6", "num_warps": 4, "num_stages": 2}
     without_them = {"PRECISION": "ieee", "EXACT": "ieee", "num_warps": 8, "num_stages": 1, "maxnreg": _ALL_REGISTERS}
     if is_interpreted():  # The interpreter multiplies bf16 wrongly.
@@ -79,13 +79,14 @@ def _carry_precision(signal: Tensor) -> dict[str, Any]:
     if signal.dtype == torch.bfloat16:
         return on_tensor_cores | {"PRECISION": "bf16"}
     if allows_tf32():
-        return on_tensor_cores | {"PRECISION": "tf32"}
+        return on_tensor_cores | {"PRECISION": "tf32", "EXACT": "tf32x3"}
     # Only Hopper multiplies straight from shared memory. Elsewhere all those parts overflow the registers.
     return on_tensor_cores | {"PRECISION": "bf16x6"} if generation(signal.device) == _HOPPER else without_them
 
 
 def _squaring(n: int) -> dict[str, Any]:
-    return _state_size(n) | {"num_warps": 8, "num_stages": 1, "maxnreg": _ALL_REGISTERS}
+    block = {"N": n, "BLOCK_N": max(2 * _SMALLEST_BLOCK, triton.next_power_of_2(n))}  # The backward pass halves it.
+    return block | {"num_warps": 8, "num_stages": 1, "maxnreg": _ALL_REGISTERS}
 
 
 def _state_size(n: int) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from torch import Tensor
 from lra_bench.errors import describe
 from lra_bench.ops import triton
 from lra_bench.ops.backends import keops_failure
+from lra_bench.ops.table import PREFERENCES
 from lra_bench.training.ops_choice.workload import Workload
 
 TIME_LIMIT = 420  # Seconds. All the candidates together must not outlast the 30 minutes that other ranks wait.
@@ -70,8 +71,9 @@ def try_here(workload: Workload, candidate: str, device: torch.device) -> Verdic
 
 def _unavailable(candidate: str, device: torch.device) -> str | None:
     """These would pass by falling back on other code."""
-    checks = {"fused": triton.failure, "triton": triton.failure, "keops": keops_failure}
-    return checks[candidate](device) if candidate in checks else None
+    if candidate == "keops":
+        return keops_failure(device)
+    return triton.failure(device) if "triton" in PREFERENCES[candidate] else None
 
 
 def _difference(workload: Workload, candidate: str, device: torch.device) -> str | None:
