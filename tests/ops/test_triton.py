@@ -1,4 +1,4 @@
-"""Without a GPU: the kernels' algebra in Triton's interpreter, their fit on real GPUs, and the fused block's traffic."""
+"""Without a GPU: the kernels' algebra in Triton's interpreter, their fit on GPUs, and the fused block's traffic."""
 
 import itertools
 import json

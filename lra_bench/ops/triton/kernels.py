@@ -70,7 +70,7 @@ def carry(
 def orbit(
     rows: tl.tensor,  # Out: (channels, vectors, steps, N)
     increment: tl.tensor,  # (channels, N, N)
-    drive: tl.tensor,  # The first row, (channels, vectors, N). For the adjoint, an input at each step, shaped like `rows`.
+    drive: tl.tensor,  # The first row, (channels, vectors, N). The adjoint has one for each of `rows`.
     steps: tl.tensor,
     N: tl.constexpr,
     IS_ADJOINT: tl.constexpr,
@@ -124,7 +124,7 @@ def _times_stored(
     N: tl.constexpr,
     BLOCK_N: tl.constexpr,
 ) -> tl.tensor:
-    """left @ the matrix at `right`, by its even rows and then its odd ones: all at once would overflow the registers."""
+    """left @ the matrix at `right`, its even rows and then its odd ones: all at once would not fit in registers."""
     even, odd = tl.split(tl.reshape(left, (BLOCK_N, BLOCK_N // 2, 2)))
     columns, total = tl.arange(0, BLOCK_N)[None, :], tl.zeros((BLOCK_N, BLOCK_N), tl.float32)
     for parity in range(2):
