@@ -72,6 +72,13 @@ def test_a_candidate_that_cannot_run_does_not_pass_on_its_fallback():
     assert try_here(WORKLOAD, "fused", CPU) == Verdict(failure="the kernels need a GPU")
 
 
+def test_a_model_that_overflows_does_not_make_a_candidate_wrong():
+    unstable = ModelConfig("dense", d_model=8, d_state=8, init="gaussian", dt_min=1.0, dt_max=1.0)
+    verdict = try_here(WORKLOAD.but(model=unstable, shape=TaskShape(600, 3, channels=1)), "lean", CPU)
+    assert "overflows" in verdict.failure
+    assert not verdict.is_wrong
+
+
 def test_a_trial_reports_back_from_its_own_process():
     assert try_apart(WORKLOAD, "chunked", CPU).seconds > 0
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from lra_bench.errors import describe
+from lra_bench.errors import UserError, describe
 from lra_bench.ops import triton
 from lra_bench.ops.backends import keops_failure
 from lra_bench.ops.table import PREFERENCES
@@ -88,6 +88,8 @@ def _difference(workload: Workload, candidate: str, device: torch.device) -> str
     for mode, is_training in (("training", True), ("evaluation", False)):
         actual, *actual_grads = shallow.step(models[0].train(is_training), candidate, *inputs)
         expected, *expected_grads = plain.step(models[1].train(is_training), "torch", *inputs)
+        if not all(each.isfinite().all() for each in (expected, *expected_grads)):
+            raise UserError("the model overflows as initialized, so there is nothing to compare with")
         if not (error := _error(actual, expected)) <= in_values:
             return f"its output in {mode} differs from plain torch's by {error:.1e}"
         floor = _NEGLIGIBLE * statistics.median([float(grad.norm()) for grad in expected_grads] or [0])
