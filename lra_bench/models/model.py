@@ -78,7 +78,7 @@ class SequenceModel(nn.Module):
             hidden = hidden * mask[..., None].to(hidden.dtype)
         for block, prepared in zip(self.blocks, self._prepared(), strict=True):
             if self.recompute and torch.is_grad_enabled():
-                hidden = checkpoint(block, hidden, mask, *prepared, use_reentrant=False, context_fn=self._recomputation)
+                hidden = self._recomputed(block, hidden, mask, *prepared)
             else:
                 hidden = block(hidden, mask, *prepared)
         return hidden if self.final_norm is None else self.final_norm(hidden, mask)
@@ -200,8 +200,10 @@ class SequenceModel(nn.Module):
         prepared = layers[0].prepare_jointly(layers) if self._prepares_jointly else None
         return [(own,) for own in prepared] if prepared else [()] * len(layers)
 
-    def _recomputation(self) -> tuple[Any, Any]:
-        return nullcontext(), self._second_pass(current_choice())
+    @torch.compiler.disable  # It cannot take a context for the second pass.
+    def _recomputed(self, block: nn.Module, *arguments: Any) -> Tensor:
+        contexts = nullcontext(), self._second_pass(current_choice())
+        return checkpoint(block, *arguments, use_reentrant=False, context_fn=lambda: contexts)
 
     @contextmanager
     def _second_pass(self, ops: str) -> Iterator[None]:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lra_bench.models import TaskShape
+from lra_bench.ops import using
 from tests.models.building import BACKBONES, STATE_SPACE, TOKENS, tiny
 
 VARIANTS = [
@@ -126,3 +127,18 @@ def test_keops_leaks_no_device_memory():
         torch.cuda.synchronize()
         free.append(torch.cuda.mem_get_info()[0])
     assert free[0] - free[1] < 8 * 2**20
+
+
+@pytest.mark.parametrize(("ops", "recompute"), [("lean", True), ("chunked", False)])
+def test_a_whole_model_compiles(ops, recompute):
+    torch.compiler.reset()
+    inputs, outcomes = batch("cpu"), []
+    for is_compiled in (False, True):
+        model = tiny("dplr", TOKENS, n_layers=1)
+        model.recompute = recompute
+        if is_compiled:
+            model.compile(backend="eager")
+        with using(ops):
+            model(*inputs).sum().backward()
+        outcomes.append([*model.buffers(), *(each.grad for each in model.parameters())])
+    torch.testing.assert_close(*outcomes, atol=1e-4, rtol=1e-4)

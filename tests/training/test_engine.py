@@ -23,6 +23,7 @@ ON_GPU = [pytest.param("cuda", precision, marks=pytest.mark.gpu) for precision i
 @pytest.mark.parametrize("model", BACKBONES)
 def test_every_backbone_trains_and_resumes_in_every_precision(task, tmp_path, model, accelerator, precision):
     settings = {"model": model, "model.backend": "torch", "model.dropout": 0, "train.epochs": 3}
+    settings["trainer.ops"] = "torch" if accelerator == "cuda" else "auto"  # A trial might choose against the FFT.
     expected, _ = completed(tiny(task, settings), tmp_path / "cpu")
     config = tiny(task, settings | {"trainer.precision": precision, "trainer.accelerator": accelerator})
     with before(ResumableModule, "validation_step", lambda *_: signal.raise_signal(signal.SIGUSR1)):

@@ -97,7 +97,7 @@ def trials(tmp_path, monkeypatch):
     """Stands in for a GPU. Holds each candidate's verdict, and under "tried" those that were asked for."""
     found = {"lean": Verdict(0.03), "chunked": Verdict(0.02), "fused": Verdict(0.01), "tried": []}
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(verdicts, "try_apart", lambda _, name, device: found["tried"].append(name) or found[name])
+    monkeypatch.setattr(verdicts, "try_apart", lambda _, name, *rest: found["tried"].append(name) or found[name])
     for module in (verdicts, choice):
         monkeypatch.setattr(module, "platform_of", lambda device: found.get("platform", "H100"))
     return found
@@ -131,6 +131,27 @@ def test_a_failure_falls_back_says_so_and_is_tried_again_later(trials, monkeypat
     assert chosen().name == "chunked"
     monkeypatch.setattr(time, "time", lambda: tomorrow)
     assert chosen().name == "fused"
+
+
+def test_a_stop_signal_ends_a_trial_and_is_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(choice, "needs_trials", lambda *_: True)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal, time; os.kill(os.getppid(), signal.SIGUSR1); time.sleep(600)"
+    )
+    record = lra_bench.train(*QUICK, out=tmp_path / "runs")
+    assert (record.status, record.cost["steps"], record.ops) == ("interrupted", 0, {})
+    (tmp_path / "sitecustomize.py").write_text("import signal; signal.raise_signal(signal.SIGTERM)")
+    assert verdicts.verdict_on(WORKLOAD, "lean", CPU, signals=()) == trial.STOPPED
+    assert not verdicts.cache_folder().exists()
+
+
+@pytest.mark.parametrize(("longest", "expected"), [(200, [200, 192]), (256, [256, 255]), (9, [9])])
+def test_lengths_that_vary_are_tried_aligned_and_not(longest, expected):
+    workload = WORKLOAD.but(shape=TaskShape(longest, 3, channels=1))
+    assert workload.lengths() == expected
+    assert workload.but(is_padded=False).lengths() == [longest]
 
 
 def test_plain_torch_is_left_where_all_else_is_wrong(trials):

@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 
 from lra_bench.gpus import visible_gpus
 from lra_bench.runs import RunFolder
+from lra_bench.training.ops_choice.verdicts import cache_folder
 from tools.gpu_check.journal import STARTED, WAITING, Journal
 
 STAGE_SECONDS = 440  # With the time to stop, under eight minutes.
@@ -99,12 +100,17 @@ def _train(turn: Turn, settings: Sequence[str]) -> Result:
 
     def learned() -> Result:
         records = [record for path in out.iterdir() if (record := RunFolder(path).read_record())]
-        accuracy, ops = records[0].metrics["test"]["accuracy"] or 0, records[0].ops.get("name")
-        detail = f"test accuracy {accuracy:.1%} on {records[0].environment['device']}, with ops {ops}"
-        return Result("passed" if accuracy >= _LEAST_ACCURACY else "FAILED", detail)
+        accuracy, ops = records[0].metrics["test"]["accuracy"] or 0, records[0].ops
+        detail = f"test accuracy {accuracy:.1%} on {records[0].environment['device']}, with ops {ops['name']}"
+        has_passed = accuracy >= _LEAST_ACCURACY and "fused failed" not in ops["reason"]
+        return Result("passed" if has_passed else "FAILED", f"{detail}: {ops['reason']}")
 
     run = ("task=delay", "recipe=small", "model=dplr", f"trainer.accelerator={turn.device}", *settings)
-    return turn.judge(turn.python("-m", "lra_bench", "train", *run, "--out", out), learned)
+    verdicts = set(cache_folder().glob("*"))
+    status = turn.python("-m", "lra_bench", "train", *run, "--out", out)
+    if status is None and set(cache_folder().glob("*")) - verdicts:
+        return Result("unfinished", "the trials of the operations took this turn")
+    return turn.judge(status, learned)
 
 
 def _speed(turn: Turn, precision: str, length: int) -> Result:

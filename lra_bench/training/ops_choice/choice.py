@@ -1,6 +1,6 @@
 """Choose the operations that all ranks of a run use, and have them built before its clock starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from lra_bench.ops.table import recording
 from lra_bench.training.ops_choice.trial import Verdict
 from lra_bench.training.ops_choice.verdicts import platform_of, verdict_on
 from lra_bench.training.ops_choice.workload import Workload
+from lra_bench.training.runner.stop_signals import STOP_SIGNALS, Interrupted
 
 Value = TypeVar("Value")
 Gather = Callable[[Value], list[Value]]  # From one rank's value to every rank's
@@ -38,14 +39,20 @@ def choose(
     device: torch.device,
     gather: Gather,
     earlier: dict[str, Any],
+    signals: Collection[int] = (),
 ) -> OpsChoice:
     """Every rank calls this, and gets the same answer. `earlier` is the choice of the run's last attempt, if any."""
     platforms = sorted(set(gather(platform_of(device))))
     if (earlier.get("requested"), earlier.get("platforms")) == (requested, platforms):
         return OpsChoice(**earlier)
     if needs_trials(requested, device):
-        tried = candidates if requested == "auto" else [requested]
-        choice = _fastest(requested, {name: gather(verdict_on(workload, name, device)) for name in tried})
+        verdicts = {}
+        for name in candidates if requested == "auto" else [requested]:
+            verdicts[name] = gather(verdict_on(workload, name, device, signals))
+            received = set().union(*gather(set(signals)))
+            if stopping := [number for number in STOP_SIGNALS if number in received]:
+                raise Interrupted(stopping[-1])
+        choice = _fastest(requested, verdicts)
     elif requested in ("auto", "fused"):
         failure = next(filter(None, gather(native.failure())), None)
         reason = f"the C++ operations are not in use: {failure}" if failure else "C++ is the fastest on a CPU"
@@ -64,12 +71,13 @@ def warm_up(choice: OpsChoice, workload: Workload, device: torch.device, gather:
     """Take a step and score a batch, so that all is compiled and `choice` says what runs. On an error, fall back."""
 
     def run(across_ranks: bool) -> dict[str, set[str]]:
-        model, inputs = workload.build(device), workload.inputs(device)
+        model = workload.build(device)
         if across_ranks:
             model.share_norm_statistics()
         with recording() as ran:
-            workload.step(model, choice.name, *inputs)
-            workload.step(model.eval(), choice.name, *inputs)
+            for length in workload.lengths() if needs_trials(choice.requested, device) else [None]:
+                for is_training in (True, False):
+                    workload.step(model.train(is_training), choice.name, *workload.inputs(device, length))
         return ran
 
     failure = None

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.metadata
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,27 +17,33 @@ from lra_bench.config.plugins import plugin_digests
 from lra_bench.config.structured import digest
 from lra_bench.errors import UserError
 from lra_bench.files import read_versioned_json, write_json
-from lra_bench.training.ops_choice.trial import Verdict, try_apart
+from lra_bench.training.ops_choice.trial import STOPPED, Verdict, try_apart
 from lra_bench.training.ops_choice.workload import Workload
 
 FORMAT_VERSION = 1
 _RETRY_SECONDS = 3600  # What kept a candidate from running, such as a missing toolkit, may since have been mended.
 
 
-def verdict_on(workload: Workload, candidate: str, device: torch.device) -> Verdict:
+def verdict_on(workload: Workload, candidate: str, device: torch.device, signals: Collection[int]) -> Verdict:
     identity = [dataclasses.asdict(workload), plugin_digests(workload.model), candidate, platform_of(device)]
-    file = platformdirs.user_cache_path("lra-bench") / "ops" / f"{digest(identity)[:24]}.json"
+    file = cache_folder() / f"{digest(identity)[:24]}.json"
     with suppress(UserError, KeyError, TypeError):  # A missing or damaged entry is made again.
         stored = read_versioned_json(file, FORMAT_VERSION)
         verdict = Verdict(**stored["verdict"])
         if not verdict.failure or verdict.is_wrong or time.time() - stored["time"] < _RETRY_SECONDS:
             return verdict
-    verdict = try_apart(workload, candidate, device)
+    verdict = try_apart(workload, candidate, device, signals)
+    if verdict == STOPPED:
+        return verdict
     with suppress(OSError):  # A compute node's home folder may be read-only.
         file.parent.mkdir(parents=True, exist_ok=True)
         content = {"format_version": FORMAT_VERSION, "time": time.time(), "verdict": dataclasses.asdict(verdict)}
         write_json(file, content)
     return verdict
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("lra-bench") / "ops"
 
 
 def platform_of(device: torch.device) -> str:

@@ -15,6 +15,7 @@ from lra_bench.models.build import random_stream
 from lra_bench.ops.precision import matmul_precision
 from lra_bench.ops.table import using
 
+_ALIGNMENT = 16
 _DTYPES = {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}
 
 
@@ -36,15 +37,22 @@ class Workload:
         model.recompute = self.recompute
         return model
 
-    def inputs(self, device: torch.device) -> tuple[Tensor, Tensor | None]:
-        """A batch of the longest inputs, and their lengths, as `SequenceModel` takes them."""
+    def lengths(self) -> list[int]:
+        """The longest and, where they vary, one more: Triton compiles a kernel apart for the multiples of 16."""
+        longest = self.shape.max_length
+        if not self.is_padded or longest < _ALIGNMENT:
+            return [longest]
+        return [longest, longest - (longest % _ALIGNMENT or 1)]
+
+    def inputs(self, device: torch.device, length: int | None = None) -> tuple[Tensor, Tensor | None]:
+        """A batch, by default of the longest inputs, and their lengths, as `SequenceModel` takes them."""
         shape, generator = self.shape, torch.Generator().manual_seed(0)
-        examples = (self.batch, 2) if shape.paired else (self.batch,)
+        examples, length = (self.batch, 2) if shape.paired else (self.batch,), length or shape.max_length
         if shape.vocab_size:
-            inputs = torch.randint(shape.vocab_size, (*examples, shape.max_length), generator=generator)
+            inputs = torch.randint(shape.vocab_size, (*examples, length), generator=generator)
         else:
-            inputs = torch.randn(*examples, shape.max_length, shape.channels or 1, generator=generator)
-        lengths = shape.max_length - torch.randint(shape.max_length // 2 + 1, examples, generator=generator)
+            inputs = torch.randn(*examples, length, shape.channels or 1, generator=generator)
+        lengths = length - torch.randint(length // 2 + 1, examples, generator=generator)
         return inputs.to(device), lengths.to(device) if self.is_padded else None
 
     def rehearse(self, model: SequenceModel, ops: str, device: torch.device) -> None:

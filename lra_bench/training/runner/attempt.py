@@ -124,8 +124,8 @@ class RunAttempt:
         if checkpoint:
             saving.restore(trainer, checkpoint)
 
-        self._settle_ops(module, data, device)
         try:
+            self._settle_ops(module, data, device)
             divergence = self._train(trainer, module, data, selection)
             self._test(trainer, module, data)
         finally:
@@ -161,7 +161,7 @@ class RunAttempt:
     def _settle_ops(self, module: ResumableModule, data: ResumableData, device: torch.device) -> None:
         """Trials, builds and compiling all come before the clock of `train_seconds` starts."""
         state, is_padded = module.state, data.train_set.split.lengths is not None
-        choice = settle_ops(module, is_padded, device, self.ranks, state.ops)
+        choice = settle_ops(module, is_padded, device, self.ranks, state.ops, self.signals)
         logger.info("Operations: %s, %s.", choice.name, choice.reason)
         if choice.fell_back:
             state.notes.append(f"trainer.ops={choice.requested} took {choice.name}: {choice.reason}.")

@@ -15,7 +15,12 @@ _CPU_BATCH = 2  # What a CPU builds does not depend on the batch, and a whole on
 
 
 def settle_ops(
-    module: SequenceModule, is_padded: bool, device: torch.device, ranks: Ranks, earlier: dict[str, Any]
+    module: SequenceModule,
+    is_padded: bool,
+    device: torch.device,
+    ranks: Ranks,
+    earlier: dict[str, Any],
+    signals: set[int],
 ) -> OpsChoice:
     """Call this on every rank, with the module on its device. `earlier` is the choice of the last attempt."""
     config, trainer, model = module.config, module.config.trainer, module.model
@@ -31,10 +36,12 @@ def settle_ops(
     )
     with using("lean"):
         model.backend(device)  # Refuses a backend that was asked for by name, and does not work.
-    choice = choose(trainer.ops, workload, model.candidate_ops(), device, ranks.gather, earlier)
+    choice = choose(trainer.ops, workload, model.candidate_ops(), device, ranks.gather, earlier, signals)
     warm_up(choice, workload, device, ranks.gather)
     module.ops = choice.name
     if trainer.compile:
+        if ranks.size > 1:
+            model.share_norm_statistics()
         model.compile()
         before = {name: buffer.clone() for name, buffer in model.named_buffers()}
         workload.rehearse(model, choice.name, device)
