@@ -4,7 +4,7 @@ import dataclasses
 import io
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ def from_values(values: Iterable[Any], encoding: Encoding) -> Iterator[NewInput]
     """Texts, arrays, Pillow images and `Path`s of text or image files. A tuple of two is a pair."""
     if isinstance(values, str | bytes | Path):
         raise UserError(f"Give a list of inputs, even for one: [{values!r:.40}].")
+    if isinstance(values, Mapping) or hasattr(values, "columns"):  # Iterating over either gives its columns' names.
+        raise UserError('Give the inputs without their table: a column, as in table["text"], or an array of rows.')
     for index, value in enumerate(values):
         parts = value if isinstance(value, tuple) else (value,)
         parts = tuple(_file_content(part, encoding) if isinstance(part, Path) else part for part in parts)

@@ -22,7 +22,7 @@ from lra_bench.training.prediction import Located, Predictor
 from lra_bench.training.saved import SavedRun
 
 _FIRST_COLUMNS = b"file,row,prediction"
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER_OR_SIGNS = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]+")
 
 
 def predict_files(run: SavedRun, paths: Sequence[Path], output: Path, names: Sequence[str], by_line: bool) -> int:
@@ -86,7 +86,6 @@ def _values(row: np.ndarray) -> Any:
 
 
 def _as_text(cell: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula. A label such as -1 needs none."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+    """A leading apostrophe keeps a spreadsheet from running text as a formula. A label such as -1 or + is none."""
+    starts_as_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if starts_as_formula and not _NUMBER_OR_SIGNS.fullmatch(cell) else cell

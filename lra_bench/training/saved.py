@@ -20,6 +20,7 @@ from lra_bench.data.encoding import EncodedInput, Encoding
 from lra_bench.data.integrity import DamagedData
 from lra_bench.data.prepared import DataInfo, PreparedData
 from lra_bench.errors import UserError
+from lra_bench.files import expand_home
 from lra_bench.models import SequenceModel, TaskShape, build_model
 from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import read_checkpoint
@@ -104,7 +105,7 @@ class SavedRun:
 
 def load_run(folder: Path | str, trained: bool = True) -> SavedRun:
     """The run with its selected weights or, if not `trained`, with those that it started from."""
-    files = RunFolder(Path(folder))
+    files = RunFolder(expand_home(folder))
     config = read_config(files.config_file)
     if record := files.read_record():
         require_recorded_settings(files, config, record)

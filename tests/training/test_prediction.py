@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -149,6 +150,26 @@ def test_python_gives_labels_in_the_order_of_its_inputs(alone):
     for wrong, message in [("ab", "a list"), (["ab", ""], "item 1 .* empty"), ([("a", "b")], "single"), ([3], "text")]:
         with pytest.raises(UserError, match=message):
             run.predict(wrong)
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame])
+def test_a_whole_table_is_refused_and_its_column_is_read(alone, table):
+    run, inputs = load_run(alone), table({"text": ["abab", "cdcd"]})
+    with pytest.raises(UserError, match="a column"):
+        run.predict(inputs)
+    assert run.predict(inputs["text"]) == LABELS[:2]
+
+
+def test_a_run_is_found_under_the_home_folder(alone, monkeypatch):
+    monkeypatch.setenv("HOME", str(alone.parent))
+    assert load_run(f"~/{alone.name}").predict(["cdcd"]) == ["007"]
+
+
+def test_only_a_label_that_could_be_a_formula_gets_an_apostrophe(tmp_path, predict):
+    written = {"+": "+", "--": "--", "-1": "-1", "-A1": "'-A1", "+1+1": "'+1+1"}
+    write_csv(tmp_path / "t.csv", [("text", "label"), *(("ab", label) for label in [*written] * 10)])
+    run = train(tmp_path, source=SOURCE, input={"kind": "bytes"})
+    assert {row["target"] for row in predict(run, "--split", "train")} == set(written.values())
 
 
 @pytest.mark.parametrize(
