@@ -10,11 +10,14 @@ from lra_bench.config.size import estimated_parameters
 from lra_bench.config.task import Task
 from lra_bench.data.prepared import PreparedData
 from lra_bench.errors import UserError
+from lra_bench.objectives import TaskSpec, build_objective
 from lra_bench.runs import RunFolder
 from lra_bench.training.lightning import SequenceModule, TaskDataModule
 from lra_bench.training.parent import take_parent_weights
 from lra_bench.training.runner.devices import wants_cuda
 from lra_bench.training.size import count_parameters, require_memory
+
+_MOST_BUILT_TO_COUNT = 50_000_000  # Parameters. More would take seconds and gigabytes, perhaps on a login node.
 
 
 def check_fits(config: RunConfig) -> None:
@@ -33,19 +36,20 @@ def announce(config: RunConfig, task: Task, data: PreparedData, folder: RunFolde
 
 
 def describe_plan(config: RunConfig, task: Task, data: PreparedData | None, folder: RunFolder) -> str:
-    """A few lines for a person. Nothing is written. Without `data`, the model's size is an estimate."""
+    """A few lines for a person. Nothing is written. The size is an estimate without `data`, or if it is large."""
     model, train = config.model, config.train
-    notes = []
+    notes, estimate = [], estimated_parameters(model)
+    size = f"about {estimate:,} parameters"
     if data is None:
-        size = f"about {estimated_parameters(model):,} parameters"
         examples = "not prepared yet; `lra-bench data prepare` makes these figures exact"
         length = f"{train.max_steps:,} steps" if train.max_steps else _counted(train.epochs, "epoch")
     else:
-        module = SequenceModule.of(config, task, data)
-        data_module = TaskDataModule(config, data, module.objective)
-        if not folder.last_checkpoint.exists():
-            notes = take_parent_weights(module.model, train, data)
-        size = f"{count_parameters(module):,} parameters"
+        data_module = TaskDataModule(config, data, build_objective(TaskSpec.of(task, data), train))
+        takes_parent = train.init_from is not None and not folder.last_checkpoint.exists()
+        if estimate <= _MOST_BUILT_TO_COUNT or takes_parent:
+            module = SequenceModule.of(config, task, data)
+            notes = take_parent_weights(module.model, train, data) if takes_parent else []
+            size = f"{count_parameters(module):,} parameters"
         examples = f"{len(data_module.train_set):,} training examples of length up to {data.info.max_length:,}"
         epochs = data_module.total_steps / data_module.order.steps_per_epoch
         length = f"{_counted(data_module.total_steps, 'step')} ({_counted(epochs, 'epoch')})"

@@ -104,5 +104,13 @@ def test_a_model_beyond_the_memory_is_refused_from_its_size(invoke, tmp_path, fl
     assert not (tmp_path / "runs").exists()
 
 
+def test_a_dry_run_gives_a_large_models_size_without_building_it(invoke, monkeypatch):
+    invoke("data", "prepare", "short.yaml")
+    monkeypatch.setattr("lra_bench.training.lightning.module.build_model", lambda *_: pytest.fail("It was built."))
+    plan = invoke("train", *TINY, "model.d_model=5200", "model.n_layers=1", "--dry-run").stdout
+    assert "about 54," in plan
+    assert "3 steps (1 epoch)" in plan
+
+
 def test_the_version_is_shown(invoke):
     assert invoke("--version").stdout == f"lra-bench {__version__}\n"
