@@ -46,12 +46,15 @@ def build(*settings: str) -> tuple[SequenceModule, TaskDataModule]:
     return module, TaskDataModule(config, data, module.objective)
 
 
-def train(*settings: str, out: Path | str = "runs", callbacks: Sequence[pl.Callback] = ()) -> RunRecord:
+def train(
+    *settings: str, out: Path | str = "runs", callbacks: Sequence[pl.Callback] | pl.Callback | None = ()
+) -> RunRecord:
     """Start, resume or skip one run, as `lra-bench train` does. Its folder is `out / record.name`.
 
     A run that fails raises an error, and Ctrl-C raises KeyboardInterrupt once the run is saved.
     """
     config, out = _resolved(settings), expand_home(out)
+    callbacks = [callbacks] if isinstance(callbacks, pl.Callback) else list(callbacks or ())  # As a Trainer takes them.
     if config.trainer.devices > 1:
         for callback in callbacks:
             _require_sendable(callback)

@@ -59,6 +59,11 @@ def test_a_callback_may_stop_between_two_rows_of_the_curves(task, tmp_path):
     assert record.selection["step"] == 1
 
 
+@pytest.mark.parametrize(("callbacks", "steps"), [(None, 8), (EarlyStopping("val/loss", stopping_threshold=100), 4)])
+def test_callbacks_may_be_one_or_none_as_for_a_trainer(task, tmp_path, callbacks, steps):
+    assert lra_bench.train(*tiny_arguments(task, {}), out=tmp_path, callbacks=callbacks).cost["steps"] == steps
+
+
 def test_a_failure_raises_and_ctrl_c_raises_once_the_run_is_saved(task, tmp_path):
     with pytest.raises(UserError, match=r"(?s)ZeroDivisionError.*run\.log"):
         train(task, tmp_path, LambdaCallback(on_train_start=lambda *_: 1 / 0))

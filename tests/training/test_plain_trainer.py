@@ -2,6 +2,7 @@
 
 import csv
 import os
+import pickle
 from unittest import mock
 
 import pytest
@@ -88,6 +89,20 @@ def test_a_loader_of_ones_own_gives_the_same_scores(tmp_path, paired):
         for loader in (DataLoader(data.test_set, batch_size=50, collate_fn=collate), data.test_dataloader())
     )
     assert own == pytest.approx(ours, rel=1e-5)
+
+
+def test_loaders_without_targets_are_predicted(task):
+    module, data = build(task)
+    unlabelled = DataLoader([(batch.inputs, batch.lengths) for batch in data.predict_dataloader()], batch_size=None)
+    ours, own = trainer().predict(module, [data.predict_dataloader(), unlabelled])
+    assert torch.equal(torch.cat(own), torch.cat(ours))
+
+
+def test_the_module_and_the_data_can_be_pickled_after_a_fit_as_spawned_ranks_need(task):
+    module, data = build(task)
+    trainer(max_steps=1).fit(module, data)
+    copies = pickle.loads(pickle.dumps((module, data)))
+    assert trainer().test(*copies, verbose=False) == trainer().test(module, data, verbose=False)
 
 
 def test_a_large_split_reaches_the_metrics_in_pieces_and_scores_the_same(task):

@@ -126,9 +126,10 @@ class SequenceModule(pl.LightningModule):
     test_step = validation_step
     on_test_epoch_end = on_validation_epoch_end
 
-    def predict_step(self, batch: MicroBatch) -> Tensor:
-        """Probabilities or values, (batch, n_outputs)."""
-        batch = self._prepared(batch)
+    def predict_step(self, batch: MicroBatch, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
+        """Probabilities or values, (batch, n_outputs). `(inputs, lengths)` is enough for a batch."""
+        inputs, lengths, *targets = batch
+        batch = self._prepared(batch if targets else (inputs, lengths, torch.empty(0)))
         if not len(batch.inputs):
             return torch.empty(0, self.objective.shape.n_outputs)
         return self.objective.predictions(self._outputs(batch))

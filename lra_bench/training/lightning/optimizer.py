@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import nn
@@ -77,7 +78,9 @@ class Schedule:
         return floor + (1 - floor) * height
 
     def scheduler(self, optimizer: Optimizer, first_step: int = 0) -> LambdaLR:
-        def factor_for(full_rate: float) -> Callable[[int], float]:
-            return lambda step: self.factor(first_step + step, full_rate)
+        # No closure: the scheduler is pickled with its Trainer, and so with a data module that has been used.
+        rates = [group["lr"] for group in optimizer.param_groups]
+        return LambdaLR(optimizer, [partial(self._factor_after, first_step, rate) for rate in rates])
 
-        return LambdaLR(optimizer, [factor_for(group["lr"]) for group in optimizer.param_groups])
+    def _factor_after(self, first_step: int, full_rate: float, step: int) -> float:
+        return self.factor(first_step + step, full_rate)
