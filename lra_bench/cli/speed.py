@@ -82,7 +82,7 @@ def speed(
     if style == "json":
         print(json.dumps(report.to_json(), indent=2))
     else:
-        for part in parts:
+        for part in dict.fromkeys(each.part for each in report.measurements):
             print_rows(part.capitalize(), report.rows(part), right_aligned=(0, 2, 3, 4, 5, 6))
         print(
             f"{report.caption}\nSpeed-ups are over {label_of(contenders[0])}. The floor is the S4 block's linear layer."
