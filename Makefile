@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/lra-bench sweep quickstart --jobs 2
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 gpu-check: install
 	$(BIN)/python -m tools.gpu_check $(ARGS)

@@ -8,6 +8,14 @@ import pytest
 
 # Tests run side by side, and their models are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # The few with two threads must not spin on a busy core.
+
+SLOWEST_FILES = ("test_docs.py", "test_slurm.py", "test_triton.py", "test_local.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that neither worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
 
 
 def pytest_runtest_setup(item):

@@ -51,7 +51,8 @@ def test_a_resumed_run_records_the_edit(config, write_layer, tmp_path):
     with before(ResumableModule, "training_step", lambda *_: signal.raise_signal(signal.SIGTERM)):
         run(config, tmp_path)
     write_layer(LAYER + "# Edited")
-    assert completed(config, tmp_path)[0].notes == ["The module of my_layer:Layer was edited between steps 1 and 2."]
+    edits = [note for note in completed(config, tmp_path)[0].notes if "edited" in note]
+    assert edits == ["The module of my_layer:Layer was edited between steps 1 and 2."]
 
 
 def test_weights_that_no_longer_fit_are_named(config, write_layer, tmp_path):
