@@ -10,7 +10,6 @@ import json
 import os
 import socket
 import sys
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -18,6 +17,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
+
+from lra_bench.background import repeating
 
 LEASE_SECONDS = 60.0  # The nodes' clocks must agree to well within this.
 _RENEWAL_SECONDS = 5.0
@@ -130,21 +131,15 @@ def _take_over(path: Path, own: _Lease) -> bool:
 
 @contextmanager
 def _renewing(path: Path, own: _Lease) -> Iterator[None]:
-    done = threading.Event()
-
     def renew() -> None:
-        while not done.wait(_RENEWAL_SECONDS):
-            with suppress(OSError):  # The next renewal may find the file system back.
-                if _is_ours(path, own):
-                    _write(path, own, "r+")
+        with suppress(OSError):  # The next renewal may find the file system back.
+            if _is_ours(path, own):
+                _write(path, own, "r+")
 
-    thread = threading.Thread(target=renew, daemon=True)
-    thread.start()
     try:
-        yield
+        with repeating(renew, _RENEWAL_SECONDS):
+            yield
     finally:
-        done.set()
-        thread.join()
         if _is_ours(path, own):
             path.unlink(missing_ok=True)
 

@@ -3,7 +3,6 @@
 import os
 import socket
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ import pytorch_lightning as pl
 import rich.progress
 from rich.console import Console
 
+from lra_bench.background import repeating
 from lra_bench.runs import Progress, RunFolder
 from lra_bench.training.runner.state import TrainingState
 
@@ -24,24 +24,16 @@ _SECONDS_BETWEEN_LINES = 60
 @contextmanager
 def heartbeat(folder: RunFolder, state: TrainingState, total_steps: int) -> Iterator[None]:
     """Keep `progress.json` fresh from a thread, since one step or compilation can take minutes."""
-    ended = threading.Event()
 
     def beat() -> None:
         with suppress(OSError):  # A full disk is reported by the next save.
             folder.write_progress(Progress(state.step, total_steps, time.time(), socket.gethostname(), os.getpid()))
 
-    def keep_beating() -> None:
-        while not ended.wait(_HEARTBEAT_SECONDS):
-            beat()
-
     beat()
-    thread = threading.Thread(target=keep_beating, daemon=True)
-    thread.start()
     try:
-        yield
+        with repeating(beat, _HEARTBEAT_SECONDS):
+            yield
     finally:
-        ended.set()
-        thread.join()
         beat()
 
 
