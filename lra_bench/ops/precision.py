@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+DTYPES = {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}  # Of the products, by `trainer.precision`
+
 
 def without_autocast(like: Tensor) -> AbstractContextManager[Any]:
     return nullcontext() if like.is_meta else torch.autocast(like.device.type, enabled=False)

@@ -18,11 +18,11 @@ from lra_bench.imports import modules_in
 from lra_bench.models import SequenceModel
 from lra_bench.objectives import OBJECTIVES
 from lra_bench.ops import using
+from lra_bench.ops.precision import DTYPES
 
 Located = tuple[Origin, EncodedInput]
 
 _BATCHES_IN_POOL = 32  # A pool is sorted by length, to cut padding.
-_AUTOCAST = {"bf16": torch.bfloat16, "16": torch.float16}
 
 
 @dataclass
@@ -86,5 +86,5 @@ class Predictor:
                 stack.enter_context(using(trainer.ops))
             stack.enter_context(self.model.fixed_kernels())
             if trainer.precision == "bf16" or (trainer.precision == "16" and device.type == "cuda"):
-                stack.enter_context(torch.autocast(device.type, _AUTOCAST[trainer.precision]))
+                stack.enter_context(torch.autocast(device.type, DTYPES[trainer.precision]))
             yield device

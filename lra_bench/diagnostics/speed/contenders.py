@@ -24,6 +24,7 @@ from lra_bench.models.block import Adapter, Block
 from lra_bench.models.build import build_block, build_layer
 from lra_bench.ops import native, triton, using
 from lra_bench.ops.layout import from_channels
+from lra_bench.ops.precision import DTYPES
 
 PARTS = ("kernel", "block", "step")
 _CLASSES = 10
@@ -45,7 +46,7 @@ class Setup:
 
     @property
     def dtype(self) -> torch.dtype:
-        return {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}[self.precision]
+        return DTYPES[self.precision]
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device, self.dtype, enabled=self.precision != "32")

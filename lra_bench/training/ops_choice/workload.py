@@ -12,11 +12,10 @@ from torch import Tensor
 from lra_bench.config.schema import ModelConfig
 from lra_bench.models import SequenceModel, TaskShape, build_model
 from lra_bench.models.build import random_stream
-from lra_bench.ops.precision import matmul_precision
+from lra_bench.ops.precision import DTYPES, matmul_precision
 from lra_bench.ops.table import using
 
 _ALIGNMENT = 16
-_DTYPES = {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Workload:
             yield
 
     def _autocast(self, device: torch.device) -> AbstractContextManager[Any]:
-        return torch.autocast(device.type, _DTYPES[self.precision]) if self.precision != "32" else nullcontext()
+        return torch.autocast(device.type, DTYPES[self.precision]) if self.precision != "32" else nullcontext()
 
 
 def _trainable(model: SequenceModel) -> list[Tensor]:
