@@ -15,7 +15,9 @@ class ModelConfig:
     backbone: str = "dplr"  # A name in the catalog, or the import path of a layer.
     layer_args: dict[str, Any] = field(default_factory=dict)  # The backbone's own arguments.
     d_model: int = 128
+    parameters: int | None = None  # If set, `d_model` is the width whose count of trainable parameters is nearest.
     n_layers: int = 4
+    block: str | None = None  # None takes the backbone's own.
     norm: str = "batch"
     prenorm: bool = False
     dropout: float = 0.0
@@ -39,6 +41,7 @@ class ModelConfig:
 
     label: str | None = operational(None)  # Names its rows in a report, in place of `backbone`.
     reads: Any = None  # Filled in for a user's layer: the list of keys that it declares.
+    is_sized: bool = operational(False)  # Filled in once the model has been counted: until then `d_model` is a guess.
 
 
 @dataclass
