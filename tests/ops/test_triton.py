@@ -19,7 +19,7 @@ from tests.models.building import tiny
 
 ROOT = Path(__file__).parents[2]
 SHARED_BYTES = {80: 163 * 1024, 86: 99 * 1024, 90: 227 * 1024}
-POINTERS = {torch.float32: "*fp32", torch.bfloat16: "*bf16"}
+POINTERS = {torch.float32: "*fp32", torch.float64: "*fp64", torch.bfloat16: "*bf16"}
 triton = pytest.importorskip("triton")
 
 
@@ -41,6 +41,12 @@ def launches_on(capability, monkeypatch):
     monkeypatch.setattr(launch, "generation", lambda device: capability // 10)
     matrices = torch.empty(2, 64, 64)
     launch.square_backward(*launch.square(matrices, 7))
+    for columns in (64, 21):
+        gates, drive = torch.empty(2, 9, columns), torch.empty(2, 9, 2, columns)
+        launch.gated_scan(gates, gates, False)
+        launch.gated_scan(gates, gates, True, gates)
+        launch.linear_scan(drive, drive[0, :2].double(), 2)
+        launch.linear_scan(drive, drive[0, :2].double(), 2, drive)
     for is_adjoint, length in itertools.product((False, True), (1024, 1001)):
         launch.orbit(matrices, torch.empty(2, 2, 64), 129, is_adjoint)
         for dtype, tf32 in ((torch.float32, False), (torch.float32, True), (torch.bfloat16, False)):
@@ -69,10 +75,11 @@ def compiled_for(capability, kernel, arguments, settings):
 
 @pytest.mark.parametrize("capability", SHARED_BYTES)
 def test_every_kernel_compiles_within_shared_memory_and_spills_nothing(capability, monkeypatch, tmp_path):
-    from lra_bench.ops.triton import kernels
+    from lra_bench.ops.triton import kernels, scan_kernels
 
     launches, faults = launches_on(capability, monkeypatch), []
-    public = {each for name, each in vars(kernels).items() if isinstance(each, triton.JITFunction) and name[0] != "_"}
+    defined = vars(kernels) | vars(scan_kernels)
+    public = {each for name, each in defined.items() if isinstance(each, triton.JITFunction) and name[0] != "_"}
     assert {kernel for kernel, *_ in launches} == public
     for kernel, arguments, settings in launches:
         binary = compiled_for(capability, kernel, arguments, settings)

@@ -1,4 +1,4 @@
-"""The chunked form's Triton kernels. Triton is imported only when one of them first runs."""
+"""The Triton kernels of the chunked form and the scans. Triton is imported only when one of them first runs."""
 
 import functools
 import importlib

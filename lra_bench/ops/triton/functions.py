@@ -27,6 +27,16 @@ def power(increment: Tensor, exponent: int) -> Tensor:
         return by_squaring(increment, exponent, _Squarings.apply)
 
 
+@torch.compiler.disable
+def linear_scan(drive: Tensor, transition: Tensor, directions: int) -> Tensor:
+    return _LinearScan.apply(drive, transition.double().permute(1, 2, 0), directions)
+
+
+@torch.compiler.disable
+def gated_scan(drive: Tensor, decay: Tensor, reverse: bool) -> Tensor:
+    return _GatedScan.apply(drive, decay.expand_as(drive).contiguous(), reverse)
+
+
 class _Scan(torch.autograd.Function):
     """With X = [u | z] for all chunks, y is X times the table's first columns.
 
@@ -88,3 +98,31 @@ class _Squarings(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         return launch.square_backward(grad, *ctx.saved_tensors), None
+
+
+class _LinearScan(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, drive: Tensor, entries: Tensor, directions: int) -> Tensor:
+        states, _ = launch.linear_scan(drive, entries, directions)
+        ctx.save_for_backward(states, entries)
+        return states
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        states, entries = ctx.saved_tensors
+        drive_grads, entries_grads = launch.linear_scan(grad, entries.transpose(0, 1), states.shape[2], states)
+        return drive_grads.sum(2), entries_grads.sum((0, 1)), None
+
+
+class _GatedScan(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, drive: Tensor, decay: Tensor, reverse: bool) -> Tensor:
+        states, _ = launch.gated_scan(drive, decay, reverse)
+        ctx.save_for_backward(decay, states)
+        ctx.reverse = reverse
+        return states
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        decay, states = ctx.saved_tensors
+        return *launch.gated_scan(grad, decay, not ctx.reverse, states), None

@@ -1,4 +1,4 @@
-"""The Triton kernels: the parts of the chunked form that are sequential, and so no single matrix product.
+"""The chunked form's Triton kernels: its parts that are sequential, and so no single matrix product.
 
 Each program keeps its matrices in registers from the first step to the last. A state of size N is padded with zeros
 to BLOCK_N, a power of two. As everywhere in `ops`, a matrix Ā is given as its increment Ā − I.

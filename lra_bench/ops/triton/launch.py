@@ -8,9 +8,10 @@ import triton
 from torch import Tensor
 
 from lra_bench.ops.precision import allows_tf32
-from lra_bench.ops.triton import is_interpreted, kernels
+from lra_bench.ops.triton import is_interpreted, kernels, scan_kernels
 
 _SMALLEST_BLOCK = 16  # Of a matrix product
+_SCAN_STEPS, _SCAN_COLUMNS = 32, 16  # A tile of a scan
 _HOPPER = 9
 _ALL_REGISTERS = 255  # Left to itself, ptxas spills a few to fit one more program.
 
@@ -58,6 +59,29 @@ def square_backward(grad: Tensor, powers: Tensor) -> Tensor:
     return increment_grad
 
 
+def gated_scan(drive: Tensor, decay: Tensor, goes_back: bool, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The states. Given those, and their gradient as the drive, the gradients of the drive and of the decay."""
+    (batch, length, channels), is_adjoint = drive.shape, states is not None
+    result = drive.new_empty(drive.shape)
+    decay_grad = drive.new_empty(drive.shape) if is_adjoint else result
+    tiles, settings = _scan_tiles(channels)
+    arguments = result, decay_grad, drive.contiguous(), decay, states if is_adjoint else result, length, channels
+    start(scan_kernels.gated_scan, (batch, tiles), arguments, GOES_BACK=goes_back, IS_ADJOINT=is_adjoint, **settings)
+    return result, decay_grad
+
+
+def linear_scan(drive: Tensor, entries: Tensor, directions: int, states: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The states. Given those, their gradient as the drive, and Mᵀ, each direction's gradients of the drive and M."""
+    (batch, length, *_, modes), is_adjoint = drive.shape, states is not None
+    result = drive.new_empty(batch, length, directions, 2, modes)
+    entries_grad = entries.new_empty(batch, directions, 2, 2, modes)
+    tiles, settings = _scan_tiles(modes)
+    inputs = drive.contiguous(), entries.contiguous(), states if is_adjoint else result, length, modes
+    settings |= {"DIRECTIONS": directions, "IS_ADJOINT": is_adjoint}
+    start(scan_kernels.linear_scan, (batch, tiles, directions), (result, entries_grad, *inputs), **settings)
+    return result, entries_grad
+
+
 def start(kernel: Any, grid: tuple[int, ...], arguments: tuple[Any, ...], **settings: Any) -> None:
     like = arguments[0]
     if not like.is_meta:
@@ -91,3 +115,10 @@ def _squaring(n: int) -> dict[str, Any]:
 
 def _state_size(n: int) -> dict[str, Any]:
     return {"N": n, "BLOCK_N": max(_SMALLEST_BLOCK, triton.next_power_of_2(n))}
+
+
+def _scan_tiles(columns: int) -> tuple[int, dict[str, Any]]:
+    """How many tiles lie side by side, and their settings."""
+    width = min(_SCAN_COLUMNS, triton.next_power_of_2(columns))
+    settings = {"STEPS": _SCAN_STEPS, "COLUMNS": width, "num_warps": 4, "num_stages": 1, "maxnreg": _ALL_REGISTERS}
+    return triton.cdiv(columns, width), settings

@@ -1,0 +1,107 @@
+"""The scans and Mamba-2's chunked form, against their loops in float64."""
+
+import pytest
+import torch
+
+from lra_bench.ops import using
+from lra_bench.ops.gated_scan import gated_scan, gated_scan_reference
+from lra_bench.ops.linear_scan import as_matrix, linear_scan, linear_scan_reference
+from lra_bench.ops.ssd import ssd, ssd_reference
+from lra_bench.ops.table import recording
+from tests.ops.comparing import assert_matches_reference
+
+every_shape = pytest.mark.parametrize(("batch", "length", "columns"), [(1, 1, 1), (1, 2, 53), (3, 64, 16), (2, 97, 35)])
+
+
+@pytest.fixture(params=["c++", "torch"])
+def implementation(request):
+    """On three threads, so that the columns of a small batch are shared among them."""
+    threads = torch.get_num_threads()
+    torch.manual_seed(0)
+    torch.set_num_threads(3 if request.param == "c++" else 1)
+    with using("torch" if request.param == "torch" else "auto"), recording() as ran:
+        yield request.param
+    torch.set_num_threads(threads)
+    assert set().union(*ran.values()) == {request.param}
+
+
+def ssd_inputs(batch, length, heads=2, width=32, n=64, rate=0.05):
+    x, log_decay = torch.randn(batch, length, heads, width), -rate * torch.rand(batch, length, heads)
+    return (
+        x,
+        log_decay,
+        torch.randn(batch, length, n),
+        torch.randn(batch, length, n),
+        torch.randn(batch, heads, n, width),
+    )
+
+
+@every_shape
+@pytest.mark.parametrize("directions", [1, 2])
+def test_the_linear_scan_matches_its_loop(implementation, batch, length, columns, directions):
+    assert_matches_reference(
+        lambda transition, drive: linear_scan(transition, drive, bidirectional=directions == 2),
+        lambda transition, drive: linear_scan_reference(drive, transition, directions),
+        [torch.rand(columns, 2, 2) - 0.5, torch.randn(batch, length, 2, columns)],
+        1e-5,
+    )
+
+
+@every_shape
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_gated_scan_matches_its_loop(implementation, batch, length, columns, reverse):
+    assert_matches_reference(
+        lambda decay, drive: gated_scan(decay, drive, reverse),
+        lambda decay, drive: gated_scan_reference(drive, decay, reverse),
+        [torch.randn(batch, length, columns).clamp(-1, 1).round(decimals=1), torch.randn(batch, length, columns)],
+        1e-5,
+    )
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.05, 300.0])
+@pytest.mark.parametrize("length", [1, 32, 131])
+def test_ssd_in_two_pieces_matches_its_loop_over_the_whole(implementation, length, rate):
+    def in_two_pieces(*inputs):
+        *steps, initial = inputs
+        first, state = ssd(*(each[:, :length] for each in steps), initial)
+        return torch.cat([first, ssd(*(each[:, length:] for each in steps), state)[0]], 1)
+
+    assert_matches_reference(in_two_pieces, ssd_reference, ssd_inputs(2, length + 5, rate=rate), 2e-5)
+
+
+def test_modes_that_never_decay_keep_their_phase_over_16384_steps(implementation):
+    """A complex mode is a running sum in a rotating frame, and a free mass the running sum of a running sum."""
+    frequency, drive = torch.tensor([1e-3, 0.7, 3.0]).double(), torch.randn(1, 16_384, 2, 4)
+    free_mass = torch.tensor([[[1.0, 0], [1, 1]]])
+    states = linear_scan(torch.cat([as_matrix(torch.exp(1j * frequency)), free_mass]), drive)[0, :, 0].double()
+
+    b, turns = drive[0].double(), torch.exp(1j * frequency * torch.arange(16_384)[:, None])
+    rotating = turns * (torch.complex(b[:, 0, :3], b[:, 1, :3]) / turns).cumsum(0)
+    velocity = b[:, 0, 3].cumsum(0)
+    position = (velocity - b[:, 0, 3] + b[:, 1, 3]).cumsum(0)
+    assert (torch.complex(states[:, 0, :3], states[:, 1, :3]) - rotating).norm() < 1e-6 * rotating.norm()
+    assert (states[:, 1, 3] - position).norm() < 1e-6 * position.norm()
+
+
+def test_the_scans_go_on_from_a_state(implementation):
+    transition, (decay, drive) = torch.rand(5, 2, 2) - 0.5, torch.rand(2, 3, 20, 2, 5)
+    whole = linear_scan(transition, drive)
+    torch.testing.assert_close(linear_scan(transition, drive[:, 7:], initial=whole[:, 6, 0]), whole[:, 7:])
+    decay, drive = decay.flatten(2), drive.flatten(2)
+    whole, back = gated_scan(decay, drive), gated_scan(decay, drive, reverse=True)
+    torch.testing.assert_close(gated_scan(decay[:, 7:], drive[:, 7:], initial=whole[:, 6]), whole[:, 7:])
+    torch.testing.assert_close(gated_scan(decay[:, :7], drive[:, :7], True, back[:, 7]), back[:, :7])
+
+
+def test_ssd_keeps_no_state_for_each_step(implementation):
+    inputs, kept = [each.requires_grad_() for each in ssd_inputs(1, 512, width=64)], {}
+
+    def note(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        ssd(*inputs)
+    assert max(kept.values()) <= inputs[0].nbytes  # Those of every step would be 64 times that.
+    if implementation == "c++":
+        assert sum(kept.values()) == sum(each.nbytes for each in inputs)
