@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -23,9 +24,23 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+@pytest.fixture(scope="module")
+def commands(tmp_path_factory):
+    """A folder with a `lra-bench` and a `python` that start warm."""
+    folder, warm = tmp_path_factory.mktemp("bin"), [sys.executable, str(ROOT / "tests/warm.py")]
+    address = str(folder / "socket")
+    for name, script in {"python": [], "lra-bench": [str(Path(sys.executable).with_name("lra-bench"))]}.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join([*warm, address, *script])} "$@"\n')
+        (folder / name).chmod(0o755)
+    with subprocess.Popen([*warm, "serve", address], stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        yield folder
+        server.kill()
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if "```bash" in page.read_text()], ids=lambda page: page.stem)
-def test_the_commands_run(page, tmp_path):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+def test_the_commands_run(page, commands, tmp_path):
+    environment = os.environ | {"PATH": f"{commands}{os.pathsep}{os.environ['PATH']}"}
     for language, text in blocks(page):
         if language == "bash":
             command = ["bash", "-euo", "pipefail", "-c", text]
