@@ -3,16 +3,34 @@
 import difflib
 from collections.abc import Iterable
 
+_NEAR = 0.75  # One slip in four letters.
+_MOST_LISTED = 50
+
 
 class UserError(ValueError):
     """A mistake that the user can correct. The message names the key, file or row, and the remedy."""
 
 
 def suggest(name: object, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`, or lists them all if none is near."""
-    names = list(valid)
-    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+    """A sentence that offers the valid name nearest to `name`, or lists the choices if none is near."""
+    names, typed = list(valid), str(name)
+    nearest = max(names, key=lambda each: _likeness(typed, each), default="")
+    if names and _likeness(typed, nearest) >= _NEAR:
+        return f"Did you mean '{nearest}'?"
+    if section := typed.rpartition(".")[0]:
+        names = [each for each in names if each.startswith(f"{section}.")] or names
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return f"Choose from: {', '.join(names[:_MOST_LISTED])}{more}."
+
+
+def _likeness(typed: str, name: str) -> float:
+    """From 0 to 1. Of dotted keys the last parts must be alike, or a shared section would make any two near."""
+
+    def ratio(first: str, second: str) -> float:
+        return difflib.SequenceMatcher(None, first.lower(), second.lower()).ratio()
+
+    whole, last_part = ratio(typed, name), ratio(typed.rpartition(".")[2], name.rpartition(".")[2])
+    return min(whole, last_part) if "." in typed else max(whole, last_part)
 
 
 def require_choice(key: str, value: object, valid: Iterable[str]) -> None:
