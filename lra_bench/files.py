@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,22 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_output(path: Path, content: bytes) -> None:
+    """Write where a user asked. A file is replaced whole, through any link and with its mode; a pipe is written to."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+        return
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with atomic_write(target) as file:
+            file.write(content)
+            if target.exists():
+                shutil.copymode(target, file.name)
+    except OSError as error:
+        raise UserError(f"{path} cannot be written, and is left as it was: {error.strerror}.") from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lra_bench.errors import UserError, require_choice
+from lra_bench.files import write_output
 
 if TYPE_CHECKING:
     from lra_bench.results.report import Report
@@ -61,9 +62,7 @@ def report(
     warnings = Warnings()
     built = build_report(load(folders, warnings.add, planned_runs), by or (), baseline, published, warnings)
     if output:
-        text = _render(built, file_format, warnings.add)
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_bytes(text.encode())  # In place, as the name may be a link or a pipe.
+        write_output(output, _render(built, file_format, warnings.add).encode())
     elif file_format == "table":
         _print(built)
     else:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import resource
 import shutil
 import subprocess
 
@@ -217,3 +218,28 @@ def test_the_keys_may_stand_before_the_folder(add_run, invoke, report, runs):
 def test_every_score_of_a_run_is_exported(add_run, runs):
     add_run(metrics={"test": {"accuracy": 0.8, "f1": 0.7, "loss": 0.5, "examples": 100}})
     assert load_runs(runs)[["test/f1", "val/loss"]].to_numpy().tolist() == [[0.7, 0.5]]
+
+
+def test_a_full_disk_leaves_the_old_report(add_run, report, tmp_path):
+    add_run()
+    (path := tmp_path / "report.md").write_text("old")
+    path.chmod(0o640)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(UserError, match="left as it was"):
+            report("--output", path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (path.read_text(), sorted(each.name for each in tmp_path.iterdir())) == ("old", ["report.md", "runs"])
+    report("--output", path)
+    assert (path.read_text()[:3], path.stat().st_mode & 0o777) == ("###", 0o640)
+
+
+def test_output_can_be_a_pipe(add_run, report):
+    add_run()
+    reading, writing = os.pipe()
+    report("--output", f"/dev/fd/{writing}", "--format", "md")
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        assert pipe.read() == report("--format", "md").stdout
