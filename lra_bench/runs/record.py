@@ -105,3 +105,6 @@ class Progress:
     updated: float  # Seconds since the epoch.
     host: str
     pid: int
+    metric: str = ""  # With `mode`, as in the record's selection.
+    mode: str = ""
+    seconds_per_step: float | None = None  # In this attempt, with its validations.

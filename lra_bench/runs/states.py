@@ -8,6 +8,7 @@ class State(StrEnum):
 
     COMPLETED = auto()
     DIVERGED = auto()
+    PAUSED = auto()  # By successive halving, part of the way through its steps.
     RUNNING = auto()
     QUEUED = auto()
     FAILED = auto()
@@ -28,4 +29,4 @@ class State(StrEnum):
     @property
     def is_ending(self) -> bool:
         """Whether an attempt can write it into its record."""
-        return self.is_finished or self in (State.FAILED, State.INTERRUPTED)
+        return self.is_finished or self in (State.PAUSED, State.FAILED, State.INTERRUPTED)

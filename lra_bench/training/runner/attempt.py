@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import pytorch_lightning as pl
@@ -71,9 +72,10 @@ class RunAttempt:
         ranks: Ranks,
         signals: set[int],
         callbacks: Sequence[pl.Callback] = (),
+        pause_at: Fraction | None = None,
     ) -> None:
         self.config, self.task, self.folder, self.ranks = config, task, folder, ranks
-        self.signals, self.callbacks = signals, callbacks
+        self.signals, self.callbacks, self.pause_at = signals, callbacks, pause_at
         unscored = {**dict.fromkeys([standard_metric(task.objective), *task.metrics, "loss"]), "examples": 0}
         self.record = RunRecord(
             name=folder.path.name,
@@ -115,7 +117,7 @@ class RunAttempt:
 
         log, displays = self._open_displays(stack, data)
         tracking = Tracking(module, data, folder, log)
-        selection = Selection(module, data, self.task, folder)
+        selection = Selection(module, data, self.task, folder, self.pause_at)
         saving = SaveAndStop(module, tracking, folder, fingerprint, self.signals)
         # Seeding follows the user's callbacks, so that what they draw changes no dropout mask.
         callbacks = [*self.callbacks, SeedEachStep(config.seed, first_step), tracking, selection, saving, *displays]
@@ -127,6 +129,9 @@ class RunAttempt:
         try:
             self._settle_ops(module, data, device)
             divergence = self._train(trainer, module, data, selection)
+            if selection.is_paused and not divergence:
+                self.record.status = State.PAUSED
+                return
             self._test(trainer, module, data)
         finally:
             self.outcome.progressed = saving.saved_step > first_step
@@ -178,7 +183,9 @@ class RunAttempt:
     def _open_displays(self, stack: ExitStack, data: ResumableData) -> tuple[Dashboard, list[pl.Callback]]:
         if not self.ranks.is_first:
             return no_dashboard, []
-        stack.enter_context(heartbeat(self.folder, data.state, data.total_steps))
+        stack.enter_context(
+            heartbeat(self.folder, data.state, data.total_steps, self.task.select, self.task.select_mode)
+        )
         log = stack.enter_context(dashboard(self.config, self.folder.path, data.state))
         if not self.config.trainer.progress:
             return log, []
@@ -191,7 +198,7 @@ class RunAttempt:
         state = module.state
 
         def has_steps_left() -> bool:
-            return state.step < data.total_steps and not selection.is_out_of_patience
+            return state.step < data.total_steps and not (selection.is_out_of_patience or selection.is_paused)
 
         try:
             if data.validates_after(state.step) and state.validated_step < state.step:

@@ -22,12 +22,21 @@ _SECONDS_BETWEEN_LINES = 60
 
 
 @contextmanager
-def heartbeat(folder: RunFolder, state: TrainingState, total_steps: int) -> Iterator[None]:
+def heartbeat(
+    folder: RunFolder, state: TrainingState, total_steps: int, metric: str = "", mode: str = ""
+) -> Iterator[None]:
     """Keep `progress.json` fresh from a thread, since one step or compilation can take minutes."""
+    first_step, started = state.step, time.monotonic()
 
     def beat() -> None:
+        nonlocal started
+        step = state.step
+        if step == first_step:  # What comes before the first step is not part of the pace.
+            started = time.monotonic()
+        pace = (time.monotonic() - started) / (step - first_step) if step > first_step else None
         with suppress(OSError):  # A full disk is reported by the next save.
-            folder.write_progress(Progress(state.step, total_steps, time.time(), socket.gethostname(), os.getpid()))
+            where = socket.gethostname(), os.getpid()
+            folder.write_progress(Progress(step, total_steps, time.time(), *where, metric, mode, pace))
 
     beat()
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
@@ -21,11 +22,14 @@ from lra_bench.training.runner.ranks import Ranks
 from lra_bench.training.runner.stop_signals import noting_stop_signals
 
 
-def run(config: RunConfig, out: Path, callbacks: Sequence[pl.Callback] = ()) -> Outcome:
+def run(
+    config: RunConfig, out: Path, callbacks: Sequence[pl.Callback] = (), pause_at: Fraction | None = None
+) -> Outcome:
     """Train in `out / run_name(config, task)`. Under srun or torchrun, every rank calls this.
 
     An error in training ends as a record with the status `failed`. Nothing is downloaded. A rank that is started
-    here gets a pickled copy of `callbacks`.
+    here gets a pickled copy of `callbacks`. With `pause_at`, the run ends as `paused` after its first validation at or
+    past that share of its steps.
     """
     task = load_task(config.task)
     folder = RunFolder(Path(out) / run_name(config, task))
@@ -39,9 +43,9 @@ def run(config: RunConfig, out: Path, callbacks: Sequence[pl.Callback] = ()) -> 
         if finished := ranks.on_first(lambda: _finished_record(folder, task)):
             return Outcome(finished, is_rank_zero=ranks.is_first, skipped=True)
         if ranks.size < config.trainer.devices:
-            assist = partial(_assist, config, task, folder, callbacks)
+            assist = partial(_assist, config, task, folder, callbacks, pause_at)
             ranks = stack.enter_context(local_ranks(config.trainer, assist, record_failure))
-        return _attempt(config, task, folder, ranks, signals, callbacks)
+        return _attempt(config, task, folder, ranks, signals, callbacks, pause_at)
 
 
 def _finished_record(folder: RunFolder, task: Task) -> RunRecord | None:
@@ -59,9 +63,15 @@ def _finished_record(folder: RunFolder, task: Task) -> RunRecord | None:
 
 
 def _attempt(
-    config: RunConfig, task: Task, folder: RunFolder, ranks: Ranks, signals: set[int], callbacks: Sequence[pl.Callback]
+    config: RunConfig,
+    task: Task,
+    folder: RunFolder,
+    ranks: Ranks,
+    signals: set[int],
+    callbacks: Sequence[pl.Callback],
+    pause_at: Fraction | None,
 ) -> Outcome:
-    outcome = RunAttempt(config, task, folder, ranks, signals, callbacks).make()
+    outcome = RunAttempt(config, task, folder, ranks, signals, callbacks, pause_at).make()
     if ranks.is_first:
         folder.write_record(outcome.record)
     # srun may end every task as soon as one exits, so none does before there is a record.
@@ -78,6 +88,13 @@ def _record_failure(config: RunConfig, folder: RunFolder, cause: str) -> None:
         folder.write_record(RunRecord(folder.path.name, State.FAILED, config_to_dict(config), error=cause))
 
 
-def _assist(config: RunConfig, task: Task, folder: RunFolder, callbacks: Sequence[pl.Callback], ranks: Ranks) -> bool:
+def _assist(
+    config: RunConfig,
+    task: Task,
+    folder: RunFolder,
+    callbacks: Sequence[pl.Callback],
+    pause_at: Fraction | None,
+    ranks: Ranks,
+) -> bool:
     with noting_stop_signals() as signals:
-        return _attempt(config, task, folder, ranks, signals, callbacks).record.status != State.FAILED
+        return _attempt(config, task, folder, ranks, signals, callbacks, pause_at).record.status != State.FAILED

@@ -1,6 +1,7 @@
-"""Keeps the weights of the best validation, and ends a run that has stopped improving."""
+"""Keeps the weights of the best validation, and ends a run that has stopped improving or is to pause."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import pytorch_lightning as pl
@@ -16,8 +17,15 @@ from lra_bench.training.runner.state import Diverged
 class Selection(pl.Callback):
     """Every rank reaches the same decisions from the same scores. It follows `Tracking`, whose curves it reads."""
 
-    def __init__(self, module: ResumableModule, data: ResumableData, task: Task, folder: RunFolder) -> None:
-        self.module, self.data, self.task, self.folder = module, data, task, folder
+    def __init__(
+        self,
+        module: ResumableModule,
+        data: ResumableData,
+        task: Task,
+        folder: RunFolder,
+        pause_at: Fraction | None = None,
+    ) -> None:
+        self.module, self.data, self.task, self.folder, self.pause_at = module, data, task, folder, pause_at
         self.state = module.state
         # A layer may hold -inf by design, in an attention mask.
         self._watched = [name for name, each in module.model.state_dict().items() if each.isfinite().all()]
@@ -30,6 +38,14 @@ class Selection(pl.Callback):
             return False
         validations_since_best = [row for row in self.state.curves if row["step"] > best["step"] and "val/loss" in row]
         return len(validations_since_best) >= patience
+
+    @property
+    def is_paused(self) -> bool:
+        """A run pauses after a validation that it makes anyway, so that pausing moves none of its numbers."""
+        if self.pause_at is None or self.is_out_of_patience:
+            return False
+        total_steps = self.data.total_steps
+        return self.state.validated_step >= self.pause_at * total_steps and self.state.step < total_steps
 
     def on_validation_end(self, trainer: pl.Trainer, _: Any) -> None:
         state, scores, weights = self.state, self.module.scores, self.module.model.state_dict()
@@ -44,7 +60,7 @@ class Selection(pl.Callback):
                 "model": {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()},
             }
             self._write_best()
-        if self.is_out_of_patience:
+        if self.is_out_of_patience or self.is_paused:
             trainer.should_stop = True
 
     def _merit(self, scores: dict[str, float]) -> tuple[float, float]:

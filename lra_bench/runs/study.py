@@ -1,0 +1,95 @@
+"""What a sweep set out to learn, kept beside its runs for reports: its name, and each search of its `tune`."""
+
+import dataclasses
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lra_bench.files import Damaged, write_json
+from lra_bench.runs.stored import read_stored
+
+FORMAT_VERSION = 1
+SWEEPS = "_sweeps"  # The folder, among the runs, for all that sweeps store.
+
+
+@dataclass
+class Range:
+    key: str
+    values: list[Any]  # Those that are tried.
+    distribution: str | None = None  # None if they were listed.
+    bounds: list[float] = field(default_factory=list)  # Of the distribution.
+
+
+@dataclass
+class Candidate:
+    settings: dict[str, Any]  # Its value of each tuned key.
+    runs: list[str]  # A name for each seed of the search. Only the winner's later ones are trained.
+
+
+@dataclass
+class Round:
+    """The best `entrants` of the round before train up to a share of their steps, and are then ranked."""
+
+    entrants: int
+    share: str = "1"  # A fraction, such as "1/9".
+
+
+@dataclass
+class Search:
+    """The tuning of one cell of a sweep, on the first of its seeds."""
+
+    seeds: list[int]
+    candidates: list[Candidate]
+    rounds: list[Round]
+    ranges: list[Range] = field(default_factory=list)
+    data: str | None = None  # The fingerprint of the data that a score must come from.
+
+    @cached_property
+    def id(self) -> str:
+        contest = [candidate.runs[0] for candidate in self.candidates] + [each.share for each in self.rounds]
+        return hashlib.sha256(" ".join(contest).encode()).hexdigest()[:12]
+
+    def edges(self, candidate: Candidate) -> dict[str, str]:
+        """The keys where it has the "lowest" or the "highest" number tried. Zero is no edge: nothing lies beyond."""
+        edges = {}
+        for each in self.ranges:
+            numbers = {value for value in each.values if type(value) in (int, float)}
+            value = candidate.settings.get(each.key)
+            if len(numbers) > 1 and value and value in (min(numbers), max(numbers)):
+                edges[each.key] = "lowest" if value == min(numbers) else "highest"
+        return edges
+
+
+@dataclass
+class StudyRecord:
+    name: str
+    description: str = ""
+    searches: list[Search] = field(default_factory=list)
+
+
+def read_studies(out: Path) -> list[StudyRecord]:
+    """Those of the sweeps that were launched into `out`, by name."""
+    return [study for path in sorted(_folder(out).glob("*.json")) if (study := _read(path))]
+
+
+def write_study(out: Path, study: StudyRecord) -> None:
+    """A command may cover only some cells, so earlier searches stay unless one of these takes over their runs."""
+    path, searches = _folder(out) / f"{study.name}.json", list(study.searches)
+    taken = {candidate.runs[0] for search in searches for candidate in search.candidates}
+    with suppress(Damaged):
+        if earlier := _read(path):
+            searches += [old for old in earlier.searches if taken.isdisjoint(each.runs[0] for each in old.candidates)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = dataclasses.asdict(dataclasses.replace(study, searches=searches))
+    write_json(path, {"format_version": FORMAT_VERSION, **content})
+
+
+def _folder(out: Path) -> Path:
+    return out / SWEEPS / "studies"
+
+
+def _read(path: Path) -> StudyRecord | None:
+    return read_stored(StudyRecord, path, FORMAT_VERSION, remedy="Run the same sweep again, which rewrites it.")
