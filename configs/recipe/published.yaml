@@ -32,3 +32,89 @@ tasks:
     model: {d_model: 512, n_ssm: 2, norm: layer, prenorm: false, dropout: 0.1, clip_b: 2.0}
     train: {dt_lr: 0.001, weight_decay_on: matrices+skip, batch_size: 50, epochs: 200,
             warmup_steps: 900, schedule_steps: 180000}
+
+backbones:
+  s5:
+    source: lindermanlab/S5 at 3c18fdb, bin/run_experiments/*.sh; for smnist and psmnist, the table of settings in arXiv 2208.04933.
+    standalone: true
+    model: {n_layers: 6, bidirectional: true}
+    train: {ssm_lr: 0.001}
+    tasks:  # The warm-up is one epoch.
+      listops:
+        model: {n_layers: 8, d_model: 128, d_state: 16, block: half-glu2,
+                layer_args: {blocks: 8, c_init: lecun_normal, b_group: decay}}
+        train: {lr: 0.003, weight_decay: 0.04, batch_size: 50, epochs: 40, warmup_steps: 1920}
+      text:
+        model: {d_model: 256, d_state: 192, dropout: 0.1, block: half-glu2,
+                layer_args: {blocks: 12, c_init: lecun_normal, dt_group: decay}}
+        train: {lr: 0.004, weight_decay: 0.07, batch_size: 50, epochs: 35, warmup_steps: 0}
+      retrieval:
+        model: {d_model: 128, d_state: 256, layer_args: {blocks: 16, dt_group: decay}}
+        train: {lr: 0.002, weight_decay: 0.05, batch_size: 32, epochs: 20, warmup_steps: 4596}
+      image: &s5-cifar
+        model: {d_model: 512, d_state: 384, dropout: 0.1,
+                layer_args: {blocks: 3, c_init: lecun_normal, b_group: decay, clip_eigenvalues: true}}
+        train: {lr: 0.0045, weight_decay: 0.07, batch_size: 50, epochs: 250, warmup_steps: 900}
+      scifar: *s5-cifar
+      pathfinder:
+        model: {d_model: 192, d_state: 256, dropout: 0.05, layer_args: {blocks: 8}}
+        train: {lr: 0.0045, ssm_lr: 0.0009, weight_decay: 0.03, batch_size: 64, epochs: 200, warmup_steps: 2500}
+      pathx:  # B decays and λ does not, so λ joins Δ.
+        model: {d_model: 128, d_state: 256, dt_min: 0.0001, layer_args: {blocks: 16, c_init: complex_normal, a_group: dt}}
+        train: {lr: 0.0018, ssm_lr: 0.0006, weight_decay: 0.06, ssm_weight_decay: 0.06, batch_size: 32, epochs: 75,
+                warmup_steps: 5000}
+      smnist:
+        model: {n_layers: 4, d_model: 96, d_state: 128, dropout: 0.1, bidirectional: false}
+        train: {lr: 0.008, ssm_lr: 0.002, weight_decay: 0.01, batch_size: 50, epochs: 150, warmup_steps: 1080}
+      psmnist:
+        model: {n_layers: 4, d_model: 128, d_state: 128, dropout: 0.15, bidirectional: false, prenorm: false,
+                layer_args: {blocks: 2, b_group: decay}}
+        train: {lr: 0.004, weight_decay: 0.01, batch_size: 50, epochs: 150, warmup_steps: 1080}
+      speech-commands:
+        model: {d_model: 96, d_state: 128, dropout: 0.1, layer_args: {blocks: 16, c_init: lecun_normal, c_group: ssm}}
+        train: {lr: 0.008, ssm_lr: 0.002, weight_decay: 0.04, batch_size: 16, epochs: 40, warmup_steps: 5302}
+
+  lru:
+    source: arXiv 2303.06349.
+    caveat: >-
+      The authors did not publish their tuned rates, so every task borrows 0.004 from an ablation of theirs: tune
+      train.lr, and train.ssm_lr with it. The task image borrows their settings for colour CIFAR.
+    standalone: true
+    model: {n_layers: 6, bidirectional: false}
+    train: {lr: 0.004, weight_decay: 0.05, min_lr: 1e-7}
+    tasks:  # d_state is twice their N, which counts complex modes. ssm_lr is their factor times the rate.
+      listops:
+        model: {d_model: 128, d_state: 512, layer_args: {r_min: 0.0, r_max: 0.99}}
+        train: {ssm_lr: 0.002, batch_size: 32, max_steps: 80000}
+      text:
+        model: {d_model: 256, d_state: 384, dropout: 0.1, layer_args: {r_min: 0.5, r_max: 0.9}}
+        train: {ssm_lr: 0.0004, batch_size: 32, max_steps: 50000}
+      retrieval:
+        model: {d_model: 128, d_state: 512, dropout: 0.1, layer_args: {r_min: 0.5, r_max: 0.9}}
+        train: {ssm_lr: 0.002, batch_size: 64, max_steps: 100000}
+      scifar: &lru-cifar
+        model: {d_model: 512, d_state: 768, dropout: 0.1}
+        train: {ssm_lr: 0.001, batch_size: 50, max_steps: 180000}
+      image: *lru-cifar
+      pathfinder:
+        model: {d_model: 192, d_state: 512, bidirectional: true}
+        train: {ssm_lr: 0.001, batch_size: 64, max_steps: 500000}
+      pathx:
+        model: {d_model: 128, d_state: 512, bidirectional: true, block: half-glu,
+                layer_args: {r_min: 0.999, r_max: 0.9999, max_phase: 0.3141592653589793}}
+        train: {ssm_lr: 0.001, batch_size: 32, max_steps: 250000}
+
+  linoss:
+    caveat: &borrowed >-
+      We have no settings of its authors for this task. The sizes, batches and schedule are borrowed from S4, and the
+      rate of 0.001 is untuned: tune train.lr.
+    model: {norm: batch, prenorm: true}
+    train: {lr: 0.001, weight_decay: 0.0}
+  mamba2: &selective
+    caveat: *borrowed
+    model: {norm: rms, prenorm: true}
+    train: {lr: 0.001, weight_decay_on: matrices}
+  mingru: *selective
+  lstm:
+    caveat: *borrowed
+    train: {lr: 0.001}

@@ -1,8 +1,9 @@
 source: This project, for two CPU cores. Its figures are in docs/results.md.
 reproduced: true
 
-model: {d_model: 64, n_layers: 4, d_state: 64, norm: batch, bidirectional: true}
-train: {epochs: 2, batch_size: 32, lr: 0.01, ssm_lr: 0.001, weight_decay: 0.05, bucket: true}
+# The norm and the weight decay are each backbone's own.
+model: {d_model: 64, n_layers: 4, d_state: 64, bidirectional: true}
+train: {epochs: 2, batch_size: 32, lr: 0.01, ssm_lr: 0.001, bucket: true}
 
 tasks:
   delay:
@@ -25,3 +26,7 @@ tasks:
     model: {prenorm: true, dt_min: 0.0001}
     train: {batch_size: 8}
   pathx-generated: *pathx
+  fsdd: &speech
+    model: {prenorm: true, init: lin}
+    train: {epochs: 10, batch_size: 16}
+  speech-commands: *speech

@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Literal
+from typing import Any, Literal
 
+from lra_bench.catalog.blocks import BLOCKS
 from lra_bench.catalog.initializations import INITIALIZATIONS, mixture_parts
 from lra_bench.errors import UserError, require_choice
 from lra_bench.imports import is_import_path
@@ -16,6 +17,7 @@ STATE_SPACE_KEYS = (
 )
 OPTIONAL_KEYS = (*STATE_SPACE_KEYS, "taps")  # A run has these only if its backbone declares them.
 BLOCK_KEYS = ("max_length", "bidirectional", "norm", "prenorm", "dropout")  # A layer need only name these.
+PARAMETER_GROUPS = ("decay", "no_decay", "ssm", "dt")
 
 StateMatrix = Literal["full", "low-rank", "modes"]
 
@@ -43,6 +45,10 @@ class Backbone:
     backends: tuple[str, ...] = ("torch",)  # Likewise. The first is what `auto` takes on a CPU.
     refusals: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Why not, by "discretization=zoh".
 
+    block: str = "s4"  # What it sits in, unless `model.block` names another. `parameters` counts this one.
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Settings that any recipe overrides.
+    is_block: bool = False  # It brings its own norm and residual sum, and so takes no `model.block`.
+
     # A user's class carries its entry, and is found and named by its import path, so it sets none of these.
     name: str = ""
     path: str = ""  # Of the class.
@@ -54,6 +60,7 @@ class Backbone:
         for key in self.keys:
             require_choice("A key of a Backbone", key, (*OPTIONAL_KEYS, *BLOCK_KEYS, "n_layers"))
         require_choice("A Backbone's state_matrix", self.state_matrix, ("full", "low-rank", "modes"))
+        require_choice("A Backbone's block", self.block, BLOCKS)
         if self.arguments is not None and not dataclasses.is_dataclass(self.arguments):
             raise UserError(f"A Backbone's arguments are a dataclass, not {self.arguments!r}.")
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from lra_bench.catalog.backbone import OPTIONAL_KEYS, Backbone, s4_block_parameters
 from lra_bench.catalog.initializations import require_pairs_of_modes
+from lra_bench.catalog.recurrent import RECURRENT_ENTRIES
 from lra_bench.errors import UserError
 
 
@@ -65,6 +66,7 @@ _ENTRIES = (
         parameters=lambda settings: _state_space_parameters(settings, entries_of_a=settings.d_state),
         state_matrix="modes",
     ),
+    *RECURRENT_ENTRIES,
     Backbone(
         "A long convolution with free taps",
         name="longconv",
@@ -78,6 +80,7 @@ _ENTRIES = (
         arguments=AttentionArguments,
         rules=_attention_rules,
         parameters=lambda settings: (4 + 8) * settings.d_model**2,  # Four projections, and an MLP four times as wide.
+        is_block=True,
     ),
 )
 BACKBONES = {entry.name: entry for entry in _ENTRIES}

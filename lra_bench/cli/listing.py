@@ -92,13 +92,16 @@ def _initializations() -> Rows:
 
 
 def _recipes() -> Rows:
-    from lra_bench.config.resolve import load_recipe
+    from lra_bench.config.recipe import load_recipe
 
     yield ["recipe=", "Reproduced here", "Source"]
     for name in resources.available("recipe"):
         try:
             recipe = load_recipe(name)
             yield [name, "yes" if recipe.reproduced else "no", recipe.source]
+            for backbone, own in recipe.backbones.items():
+                if own.source or own.caveat:
+                    yield [f"  with {backbone}", "", f"{own.source} {own.caveat}".strip()]
         except UserError as error:
             yield [name, "", f"Invalid. {error}"]
 

@@ -8,10 +8,11 @@ import dataclasses
 import functools
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
-from lra_bench.catalog import BACKBONES, INITIALIZATIONS, STATE_SPACE_KEYS, Backbone, mixture_parts
+from lra_bench.catalog import BACKBONES, BLOCKS, INITIALIZATIONS, STATE_SPACE_KEYS, Backbone, mixture_parts
 from lra_bench.config.schema import ModelConfig
 from lra_bench.config.structured import build
 from lra_bench.errors import UserError, require_choice
@@ -21,10 +22,22 @@ from lra_bench.imports import import_object, is_import_path, reporting_errors
 def declared(backbone: str) -> Backbone | None:
     """The entry of a bundled name or an import path, or None for a user's class that carries none."""
     if not is_import_path(backbone):
-        require_choice("model.backbone", backbone, BACKBONES)
+        require_backbone_name("model.backbone", backbone)
         return BACKBONES[backbone]
     entry = getattr(import_object(backbone), "backbone", None)
     return dataclasses.replace(entry, name=backbone, path=backbone) if isinstance(entry, Backbone) else None
+
+
+def require_backbone_name(subject: str, backbone: str) -> None:
+    if not is_import_path(backbone):
+        require_choice(subject, backbone, BACKBONES)
+
+
+def default_settings(backbone: str) -> Mapping[str, Any]:
+    with suppress(UserError):  # The checks refuse a backbone that cannot be found.
+        if entry := declared(backbone):
+            return entry.defaults
+    return {}
 
 
 def entry_of(model: ModelConfig) -> Backbone | None:
@@ -45,6 +58,10 @@ def is_read(key: str, model: ModelConfig) -> bool:
     return key not in unread_keys(model.backbone, model.reads)
 
 
+def block_of(model: ModelConfig, entry: Backbone | None) -> str:
+    return model.block or (entry or Backbone).block
+
+
 def own_arguments(entry: Backbone, model: ModelConfig) -> dict[str, Any]:
     """All of the layer's own arguments: `model.layer_args` in their declared types, and the defaults of the rest."""
     names = [field.name for field in dataclasses.fields(entry.arguments)] if entry.arguments else []
@@ -61,7 +78,11 @@ def settings_for(entry: Backbone, model: ModelConfig) -> SimpleNamespace:
 
 def completed(model: ModelConfig, entry: Backbone | None) -> ModelConfig:
     """A copy with one spelling for each setting, so that equal runs have equal ids."""
-    model = dataclasses.replace(model, n_ssm=None if model.n_ssm == model.d_model else model.n_ssm)
+    model = dataclasses.replace(model)
+    if model.n_ssm == model.d_model and model.parameters is None:
+        model.n_ssm = None
+    if model.block == (entry or Backbone).block and not (entry and entry.is_block):
+        model.block = None
     if entry:
         model.discretization = model.discretization or next(iter(entry.offered("discretization")), None)
         arguments = own_arguments(entry, model)
@@ -73,8 +94,11 @@ def check_backbone(model: ModelConfig) -> None:
     entry = entry_of(model)
     if model.taps is not None and (entry is None or "taps" not in entry.keys):
         raise UserError(f"model.taps cuts a convolution kernel, and {model.backbone} has none. Leave it unset.")
+    require_choice("model.block", block_of(model, entry), BLOCKS)
     if entry is None:
         return
+    if entry.is_block and model.block:
+        raise UserError(f"{entry.name} is a whole block, so it takes no model.block. Leave it unset.")
     entry.check(**vars(model))
     if entry.rules:
         with reporting_errors(f"The rules of {entry.name}"):

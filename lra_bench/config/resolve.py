@@ -1,46 +1,30 @@
 """Merge settings into one complete, validated config.
 
-Later layers win: the schema's defaults, the recipe, the recipe's entry for the task, the model file, overrides.
+Later layers win: the schema's defaults, the backbone's, the recipe, the model file, overrides.
 """
 
 import dataclasses
 import os
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from lra_bench import resources
-from lra_bench.config.backbones import completed, entry_of, unread_keys
+from lra_bench.config.backbones import completed, default_settings, entry_of, unread_keys
 from lra_bench.config.checks import check, check_for_task
 from lra_bench.config.identity import finished_run_name
 from lra_bench.config.key_filter import KeyFilter
+from lra_bench.config.recipe import Recipe, load_recipe, recipe_settings, section_settings
 from lra_bench.config.schema import ModelConfig, RunConfig, TrainConfig
 from lra_bench.config.settings import FILE_KEYS, Settings, checked, to_config
-from lra_bench.config.size import check_size
-from lra_bench.config.structured import build, departures
+from lra_bench.config.size import check_size, estimated_width
+from lra_bench.config.structured import departures
 from lra_bench.config.task import Task, load_task
 from lra_bench.config.yaml_file import read_yaml
 from lra_bench.errors import UserError
 from lra_bench.files import expand_home
 from lra_bench.imports import is_import_path
-
-
-@dataclass
-class Recipe:
-    source: str = ""  # Where the values come from.
-    reproduced: bool = False  # Whether this project has reached the source's figures with them.
-    listed_tasks_only: bool = False
-    model: dict[str, Any] = field(default_factory=dict)
-    train: dict[str, Any] = field(default_factory=dict)
-    trainer: dict[str, Any] = field(default_factory=dict)
-    tasks: dict[str, Any] = field(default_factory=dict)
-    stand_ins: dict[str, str] = field(default_factory=dict)  # Tasks that borrow another task's entry.
-
-
-def load_recipe(reference: str) -> Recipe:
-    path = resources.find("recipe", reference)
-    return build(Recipe, read_yaml(path), str(path))
 
 
 class Resolver:
@@ -51,6 +35,7 @@ class Resolver:
         self._bases: dict[tuple[str | None, ...], Settings] = {}
         self._model_files: dict[str | None, Settings] = {}
         self._filter = KeyFilter()
+        self._caveats: set[str] = set()
 
     def task(self, reference: str) -> Task:
         if reference not in self._tasks:
@@ -59,7 +44,7 @@ class Resolver:
 
     def resolve(self, overrides: Settings) -> RunConfig:
         """`overrides` come from `parse_overrides` or `checked`."""
-        files = tuple(overrides.get(key) for key in FILE_KEYS)
+        files = tuple(overrides.get(key) for key in (*FILE_KEYS, "model.backbone"))
         if files not in self._bases:
             self._bases[files] = self._base(*files)
         settings = self._bases[files] | {key: value for key, value in overrides.items() if key not in FILE_KEYS}
@@ -70,18 +55,29 @@ class Resolver:
         check_size(config)
         return config
 
-    def _base(self, task_reference: str | None, model: str | None, recipe: str | None) -> Settings:
+    def _base(self, task_reference: str | None, model: str | None, name: str | None, backbone: str | None) -> Settings:
         if task_reference is None:
             raise UserError(f"Name a task with task=NAME. Choose from: {', '.join(resources.available('task'))}.")
         task = self.task(task_reference)
-        recipe = recipe or ("published" if task.name in load_recipe("published").tasks else "small")
+        name = name or ("published" if task.name in load_recipe("published").tasks else "small")
+        recipe = load_recipe(name)
+        backbone = backbone or self._model_file(model).get("model.backbone") or self._backbone_in(recipe, name, task)
+        settings = recipe_settings(recipe, name, task, backbone)
+        if (own := recipe.backbones.get(backbone)) and own.caveat and own.caveat not in self._caveats:
+            self._caveats.add(own.caveat)
+            print(f"Note: recipe={name} with {backbone}. {own.caveat}", file=sys.stderr)
         return {
             "model.backbone": ModelConfig.backbone,
-            **_recipe_settings(recipe, task),
+            **checked(default_settings(backbone), f"The defaults of {backbone}"),
+            **settings,
             **self._model_file(model),
             "task": task.reference,
-            "recipe": str(expand_home(recipe).resolve()) if resources.is_path(recipe) else recipe,
+            "recipe": str(expand_home(name).resolve()) if resources.is_path(name) else name,
         }
+
+    @staticmethod
+    def _backbone_in(recipe: Recipe, name: str, task: Task) -> str:
+        return recipe_settings(recipe, name, task, ModelConfig.backbone).get("model.backbone", ModelConfig.backbone)
 
     def _model_file(self, reference: str | None) -> Settings:
         if reference not in self._model_files:
@@ -92,7 +88,7 @@ class Resolver:
 def model_settings(reference: str) -> Settings:
     """What the model file with this name or path sets. One that names a user's layer also labels it."""
     path = resources.find("model", reference)
-    settings = _section_settings(read_yaml(path), str(path))
+    settings = section_settings(read_yaml(path), str(path))
     is_users_layer = is_import_path(settings.get("model.backbone", ""))
     return {"model.label": path.stem} | settings if is_users_layer else settings
 
@@ -121,7 +117,7 @@ def config_from_dict(content: Mapping[str, Any], origin: str, overrides: Setting
     stored, overrides = checked(content, origin), overrides or {}
     settings = {"model.backbone": ModelConfig.backbone} | stored | overrides | _label(stored, overrides)
     if any(key.startswith("model.") for key in overrides):  # Otherwise it must keep the name that it has.
-        settings = KeyFilter().apply(settings, chosen=overrides)
+        settings = KeyFilter().apply(settings, chosen=overrides) | {"model.is_sized": False}
     return _completed(to_config(settings))
 
 
@@ -138,6 +134,8 @@ def _label(earlier: Settings, overrides: Settings) -> Settings:
 def _completed(config: RunConfig) -> RunConfig:
     """Give each setting one spelling, so that equal runs have equal ids, and check the whole."""
     config.model = completed(config.model, entry_of(config.model))
+    if config.model.parameters is not None and not config.model.is_sized:
+        config.model.d_model = estimated_width(config.model, config.trainer.max_parameters)
     config.trainer.precision = {"32-true": "32", "bf16-mixed": "bf16", "16-mixed": "16"}.get(
         config.trainer.precision, config.trainer.precision
     )
@@ -154,19 +152,3 @@ def _complete_train(train: TrainConfig) -> None:
     else:
         train.init_from = os.path.realpath(os.path.expanduser(train.init_from))  # noqa: PTH111
         train.parent = train.parent or finished_run_name(Path(train.init_from))
-
-
-def _recipe_settings(reference: str, task: Task) -> Settings:
-    recipe, origin = load_recipe(reference), f"The recipe {reference}"
-    names = (recipe.stand_ins.get(name, name) for name in task.lineage)
-    entry = next((recipe.tasks[name] for name in names if name in recipe.tasks), None)
-    if entry is None and recipe.listed_tasks_only:
-        raise UserError(f"recipe={reference} has no settings for the task '{task.name}'. Use recipe=small.")
-    shared = {"model": recipe.model, "train": recipe.train, "trainer": recipe.trainer}
-    return _section_settings(shared, origin) | _section_settings(entry or {}, origin)
-
-
-def _section_settings(content: Any, origin: str) -> Settings:
-    if not isinstance(content, Mapping) or any(not isinstance(content.get(key, {}), Mapping) for key in FILE_KEYS):
-        raise UserError(f"{origin}: write settings under model, train or trainer, as in 'model: {{d_model: 64}}'.")
-    return checked(content, origin)

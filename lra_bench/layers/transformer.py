@@ -11,7 +11,6 @@ from lra_bench.layers.norms import NORMS
 class TransformerLayer(nn.Module):
     """Attention and a two-layer MLP, each with its own norm and residual sum."""
 
-    is_block = True
     needs_positions = True
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The S4 residual block."""
+"""The residual block around a layer. `named_blocks` has what each backbone's authors put after the layer."""
 
 import inspect
 from typing import Any
@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lra_bench.layers.norms import NORMS
-from lra_bench.ops.gated_residual import gated_residual
-from lra_bench.ops.layout import from_channels, to_channels
 
 
 class Block(nn.Module):
-    """x + dropout(GLU(linear(dropout(GELU(layer(x)))))), with a norm before the layer or after the sum."""
+    """x + dropout(layer(x)), with a norm before the layer or after the sum."""
+
+    has_final_norm = True  # Whether a model with the norm first has one more after its last block.
 
     def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
         super().__init__()
@@ -21,7 +21,6 @@ class Block(nn.Module):
         self.is_adapted = not getattr(layer, "takes_any_layout", False)
         self.layer: Any = Adapter(layer) if self.is_adapted else layer
         self.norm = NORMS[norm](d_model)
-        self.linear = nn.Linear(d_model, 2 * d_model)
         self.prenorm, self.dropout = prenorm, dropout
 
     def forward(self, inputs: Tensor, mask: Tensor | None = None, *prepared: Any) -> Tensor:
@@ -30,6 +29,9 @@ class Block(nn.Module):
         hidden = self.layer(normed, mask, *prepared) if self.is_adapted else self.layer(normed, *prepared)
         return self._finish(hidden, inputs, mask)
 
+    def initial_state(self, batch: int) -> Any:
+        return layer_of(self).initial_state(batch)
+
     def step(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
         """One position, (batch, 1, d_model)."""
         normed = self.norm(inputs) if self.prenorm else inputs
@@ -37,11 +39,18 @@ class Block(nn.Module):
         return self._finish(hidden[:, None], inputs, None), state
 
     def _finish(self, hidden: Tensor, inputs: Tensor, mask: Tensor | None) -> Tensor:
-        residual = to_channels(inputs)
-        dropout = tied_dropout(residual, self.dropout) if self.training and self.dropout else None
-        hidden = to_channels(hidden)
-        output = from_channels(gated_residual(hidden, residual, self.linear.weight, self.linear.bias, dropout))
+        output = self._add(hidden, inputs)
         return output if self.prenorm else self.norm(output, mask)
+
+    def _add(self, hidden: Tensor, inputs: Tensor) -> Tensor:
+        """The residual sum, from the layer's output and the block's inputs."""
+        return self._dropped(hidden) + inputs
+
+    def _dropped(self, values: Tensor) -> Tensor:
+        """One draw for each example and channel, held over time."""
+        if not (self.training and self.dropout):
+            return values
+        return values * F.dropout(values.new_ones(len(values), 1, values.shape[2]), self.dropout)
 
 
 class Adapter(nn.Module):
@@ -57,6 +66,9 @@ class Adapter(nn.Module):
         output = self.module(inputs, *prepared, mask=mask) if self.takes_mask else self.module(inputs, *prepared)
         # Recurrent layers, torch's and S4's among them, return their last state too.
         return output[0] if isinstance(output, tuple) else output
+
+    def initial_state(self, batch: int) -> Any:
+        return self.module.initial_state(batch)
 
     def step(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
         """One position, (batch, 1, d_model), of a layer that is its own block."""

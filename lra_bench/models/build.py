@@ -11,14 +11,16 @@ import torch
 from torch import nn
 
 from lra_bench.catalog import BLOCK_KEYS, Backbone
-from lra_bench.config.backbones import completed, declared, own_arguments
+from lra_bench.config.backbones import block_of, completed, declared, own_arguments
 from lra_bench.config.schema import ModelConfig
 from lra_bench.errors import UserError
 from lra_bench.imports import import_object, is_import_path
 from lra_bench.layers.norms import NORMS
 from lra_bench.models import probes
-from lra_bench.models.block import Adapter, Block
+from lra_bench.models.block import Adapter
 from lra_bench.models.model import SequenceModel, TaskShape
+from lra_bench.models.named_blocks import BLOCKS
+from lra_bench.models.sizing import with_counted_width
 from lra_bench.ssm import SSMLayer
 
 _SHARED_STREAM = 1
@@ -29,21 +31,30 @@ _LARGEST_SEED = 2**62
 
 def build_model(config: ModelConfig, shape: TaskShape, seed: int) -> SequenceModel:
     """Each layer has a random stream of its own, so one seed gives every backbone the same other weights."""
-    layers = []
+    config, layers = sized(config, shape), []
     for index in range(config.n_layers):
         with random_stream(seed, _LAYER_STREAM, index):
             layers.append(build_layer(config, shape.max_length))
     with random_stream(seed, _SHARED_STREAM):
         blocks = [build_block(config, layer) for layer in layers]
-        final_norm = NORMS[config.norm](config.d_model) if config.prenorm else None
+        has_final_norm = config.prenorm and getattr(blocks[0], "has_final_norm", True)
+        final_norm = NORMS[config.norm](config.d_model) if has_final_norm else None
         return SequenceModel(shape, config.d_model, blocks, final_norm, config.pool)
+
+
+def sized(config: ModelConfig, shape: TaskShape) -> ModelConfig:
+    """The settings with the width that `model.parameters` stands for on this task. It is chosen only once."""
+    return with_counted_width(config, lambda candidate: build_model(candidate, shape, seed=0))
 
 
 def build_block(config: ModelConfig, layer: nn.Module) -> nn.Module:
     """A layer with `is_block = True` brings its own norm and residual sum."""
-    if getattr(layer, "is_block", False):
+    entry = declared(config.backbone)
+    if getattr(layer, "is_block", entry and entry.is_block):
+        if config.block:
+            raise UserError(f"{config.backbone} is a whole block, so it takes no model.block. Leave it unset.")
         return Adapter(layer)
-    return Block(layer, config.d_model, config.norm, config.prenorm, config.dropout)
+    return BLOCKS[block_of(config, entry)](layer, config.d_model, config.norm, config.prenorm, config.dropout)
 
 
 def build_layer(config: ModelConfig, max_length: int) -> nn.Module:

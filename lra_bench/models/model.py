@@ -91,7 +91,7 @@ class SequenceModel(nn.Module):
                 "Only a model of single sequences, whose layers have `initial_state` and `step` and need no "
                 "positions, has a recurrent view."
             )
-        layers = tuple(layer.initial_state(batch) for layer in self.layers)
+        layers = tuple(block.initial_state(batch) for block in self.blocks)
         return ModelState(layers, self.encoder.weight.new_zeros(batch, 1), 0)
 
     @torch.no_grad()

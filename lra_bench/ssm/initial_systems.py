@@ -71,15 +71,26 @@ class InitialSystems:
 
     def modal(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Complex: eigenvalues and B (n_ssm, N/2), P (n_ssm, rank, N/2) and C (directions, d_model, N/2)."""
-        systems = self._modal_systems()
+        systems = self._stable_systems()
         eigenvalues = self._stacked([system.eigenvalues for system in systems])
-        if eigenvalues.real.max() > _ROUNDING:
-            raise UserError(f"model.init={self._init} has unstable modes, which only model=dense can hold.")
         rank = max(len(system.P) for system in systems)
         P = self._stacked([F.pad(system.P, (0, 0, 0, rank - len(system.P))) for system in systems])
         bases = self._stacked([system.basis for system in systems])
         C = torch.einsum("dcsn,snm->dcsm", self.C.unflatten(1, (-1, self._n_ssm)), bases).flatten(1, 2)
         return eigenvalues, self._stacked([system.B for system in systems]), P, to_modes(C).conj()
+
+    def diagonal_systems(self) -> list[ModalSystem]:
+        """Each of the `n_ssm` systems, for a layer that takes their modes and eigenvectors but no low-rank term."""
+        systems = self._stable_systems()
+        if rank := max(len(system.P) for system in systems):
+            self.notes.append(f"The diagonal form drops the rank-{rank} term of {self._init}.")
+        return [systems[index % len(systems)] for index in range(self._n_ssm)]
+
+    def _stable_systems(self) -> list[ModalSystem]:
+        systems = self._modal_systems()
+        if any(system.eigenvalues.real.max() > _ROUNDING for system in systems):
+            raise UserError(f"model.init={self._init} has unstable modes, which only model=dense can hold.")
+        return systems
 
     def _modal_systems(self) -> list[ModalSystem]:
         systems = [self._modal(system) for system in self._systems]

@@ -30,7 +30,19 @@ class ContinuousSystem(NamedTuple):
     dt: Tensor  # (d_model,)
 
 
-class Kernel(nn.Module, ABC):
+class Float32Weights(nn.Module):
+    """`half()` and `bfloat16()` leave its weights alone: 16 bits cannot tell a slow decay from none."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        def convert(tensor: Tensor) -> Tensor:
+            converted = fn(tensor)
+            is_narrowed = converted.dtype in (torch.float16, torch.bfloat16)
+            return tensor.to(converted.device, torch.float32) if is_narrowed else converted
+
+        return super()._apply(convert, recurse)
+
+
+class Kernel(Float32Weights, ABC):
     """Turns the parameters of `d_model` systems into their convolution kernels. `forward` changes no state.
 
     Further keywords are the fields of `KernelOptions`.
@@ -125,16 +137,6 @@ class Kernel(nn.Module, ABC):
 
     @abstractmethod
     def _responses(self, rate: float) -> chunked.Responses: ...
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """`half()` and `bfloat16()` leave these weights alone: 16 bits cannot tell a slow decay from none."""
-
-        def convert(tensor: Tensor) -> Tensor:
-            converted = fn(tensor)
-            is_narrowed = converted.dtype in (torch.float16, torch.bfloat16)
-            return tensor.to(converted.device, torch.float32) if is_narrowed else converted
-
-        return super()._apply(convert, recurse)
 
     def _dt(self, rate: float = 1.0) -> Tensor:
         """(d_model,) in float64, as is all that follows from it until the powers of Ā: it is small."""

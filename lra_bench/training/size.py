@@ -3,21 +3,16 @@
 import os
 
 import torch
-from torch import nn
 
 from lra_bench.config.schema import ModelConfig
 from lra_bench.config.size import estimated_parameters
 from lra_bench.errors import UserError
+from lra_bench.models.sizing import count_parameters as count_parameters
 
 # In float32: the weight, its gradient and Adam's two moments.
 _BYTES_ON_GPU = 16
 # Those, the selected weights (4), and a checkpoint as it is written (16).
 _BYTES_ON_CPU = 36
-
-
-def count_parameters(model: nn.Module) -> int:
-    """The trainable real numbers."""
-    return sum(each.numel() * (2 if each.is_complex() else 1) for each in model.parameters() if each.requires_grad)
 
 
 def require_memory(model: ModelConfig, device: torch.device) -> None:

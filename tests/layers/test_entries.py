@@ -14,6 +14,7 @@ PACKAGE = Path(lra_bench.__file__).parent
 CLASSES = {entry.path.partition(":")[2] for entry in BACKBONES.values()} | {"Kernel", "SSMLayer"}
 HOMES = (
     "lra_bench/catalog/bundled.py",
+    "lra_bench/catalog/recurrent.py",
     "lra_bench/ssm/",
     *(entry.path.partition(":")[0].replace(".", "/") for entry in BACKBONES.values()),
 )

@@ -1,0 +1,1 @@
+model: {backbone: s5}

@@ -1,0 +1,179 @@
+"""The entries of the bundled backbones that run as a scan over a state that the channels share or gate."""
+
+import math
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+from lra_bench.catalog.backbone import PARAMETER_GROUPS, Backbone
+from lra_bench.catalog.initializations import mixture_parts, require_pairs_of_modes
+from lra_bench.errors import UserError, require_choice
+
+
+@dataclass
+class S5Arguments:
+    blocks: int = 1  # J: the initialization is drawn at size d_state / J, and repeated along the diagonal.
+    c_init: str = "trunc_standard_normal"
+    clip_eigenvalues: bool = False
+    # The optimizer group of λ, of B, of C and D, and of Δ
+    a_group: str = "ssm"
+    b_group: str = "ssm"
+    c_group: str = "decay"
+    dt_group: str = "dt"
+
+
+def _s5_rules(settings: SimpleNamespace) -> None:
+    require_pairs_of_modes(settings.d_state)
+    if settings.blocks < len(mixture_parts(settings.init)) or settings.d_state % (2 * settings.blocks):
+        raise UserError(
+            f"model.layer_args.blocks={settings.blocks} must divide the {settings.d_state // 2} modes of "
+            f"model.d_state={settings.d_state}, with a block or more for each part of model.init={settings.init}."
+        )
+    c_inits = "trunc_standard_normal", "lecun_normal", "complex_normal"
+    require_choice("model.layer_args.c_init", settings.c_init, c_inits)
+    for name in ("a_group", "b_group", "c_group", "dt_group"):
+        require_choice(f"model.layer_args.{name}", getattr(settings, name), PARAMETER_GROUPS)
+
+
+@dataclass
+class LRUArguments:
+    # The sector of a ring in which the eigenvalues are drawn
+    r_min: float = 0.9
+    r_max: float = 0.999
+    max_phase: float = 2 * math.pi
+
+
+def _lru_rules(settings: SimpleNamespace) -> None:
+    _ring_rules(settings)
+    if settings.r_min == 1:
+        raise UserError("model.layer_args.r_min must be below 1: a mode on the unit circle takes no input.")
+
+
+@dataclass
+class LinOSSArguments:
+    variant: str = "im"
+    # For `damped`, the sector of a ring in which the eigenvalues are drawn
+    r_min: float = 0.9
+    r_max: float = 1.0
+    max_phase: float = math.pi
+
+
+def _linoss_rules(settings: SimpleNamespace) -> None:
+    require_choice("model.layer_args.variant", settings.variant, ("im", "imex", "damped"))
+    _ring_rules(settings)
+    ring = settings.r_min, settings.r_max, settings.max_phase
+    if settings.variant != "damped" and ring != (LinOSSArguments.r_min, LinOSSArguments.r_max, math.pi):
+        raise UserError("r_min, r_max and max_phase of model.layer_args need model.layer_args.variant=damped.")
+
+
+def _ring_rules(settings: SimpleNamespace) -> None:
+    require_pairs_of_modes(settings.d_state)
+    if not (0 <= settings.r_min <= settings.r_max <= 1 and settings.r_max > 0):
+        raise UserError(
+            "model.layer_args needs 0 ≤ r_min ≤ r_max ≤ 1, with r_max above zero; they are "
+            f"{settings.r_min} and {settings.r_max}."
+        )
+    _require_positive(settings, "max_phase")
+
+
+@dataclass
+class Mamba2Arguments:
+    expansion: int = 2  # The inner width, over d_model.
+    head_width: int = 64  # Heads are narrower where this does not divide the inner width.
+    conv_taps: int = 4
+
+
+@dataclass
+class MinGRUArguments:
+    expansion: int = 2  # The state's width, over d_model.
+    learn_initial_state: bool = True
+
+
+def _require_positive(settings: SimpleNamespace, *names: str) -> None:
+    for name in names:
+        if not 0 < getattr(settings, name) < math.inf:
+            raise UserError(f"model.layer_args.{name} must be above zero; it is {getattr(settings, name)}.")
+
+
+def _directions(settings: SimpleNamespace) -> int:
+    return 2 if settings.bidirectional else 1
+
+
+def _b_and_c(settings: SimpleNamespace) -> int:
+    return (1 + _directions(settings)) * settings.d_state * settings.d_model
+
+
+def _mamba2_projections(settings: SimpleNamespace) -> int:
+    heads = math.ceil(settings.expansion * settings.d_model / settings.head_width)
+    inner = settings.expansion * settings.d_model // heads * heads
+    return (3 * inner + 2 * settings.d_state) * settings.d_model
+
+
+_DECAY_ON_ALL = {"train.weight_decay_on": "all"}
+
+RECURRENT_ENTRIES = (
+    Backbone(
+        "One diagonal state space that all channels share (S5)",
+        name="s5",
+        path="lra_bench.layers.s5:S5Layer",
+        keys=(
+            *("d_state", "init", "real_scale", "imag_scale", "discretization"),
+            *("dt_min", "dt_max", "train_a", "train_b", "train_dt"),
+        ),
+        arguments=S5Arguments,
+        rules=_s5_rules,
+        parameters=lambda settings: _b_and_c(settings) + settings.d_model**2,
+        block="half-glu",
+        defaults={"model.prenorm": True, **_DECAY_ON_ALL},
+        state_matrix="modes",
+    ),
+    Backbone(
+        "A linear recurrence with no HiPPO and no step size (LRU)",
+        name="lru",
+        path="lra_bench.layers.lru:LRULayer",
+        keys=("d_state", "train_a", "train_b"),
+        arguments=LRUArguments,
+        rules=_lru_rules,
+        parameters=lambda settings: _b_and_c(settings) + 2 * settings.d_model**2,
+        block="glu",
+        defaults={"model.prenorm": True, **_DECAY_ON_ALL},
+    ),
+    Backbone(
+        "Forced oscillators: implicit, implicit-explicit or damped (LinOSS)",
+        name="linoss",
+        path="lra_bench.layers.linoss:LinOSSLayer",
+        keys=("d_state", "train_a", "train_b", "train_dt"),
+        arguments=LinOSSArguments,
+        rules=_linoss_rules,
+        parameters=lambda settings: _b_and_c(settings) + 2 * settings.d_model**2,
+        block="gelu-glu",
+        defaults={"model.prenorm": True, "train.weight_decay": 0.0},
+    ),
+    Backbone(
+        "A selective state space with one decay for each head (Mamba-2)",
+        name="mamba2",
+        path="lra_bench.layers.mamba2:Mamba2Layer",
+        keys=("d_state", "dt_min", "dt_max", "train_a", "train_dt", "n_layers"),
+        arguments=Mamba2Arguments,
+        rules=lambda settings: _require_positive(settings, "expansion", "head_width", "conv_taps"),
+        parameters=_mamba2_projections,
+        block="residual",
+        defaults={"model.prenorm": True, "model.norm": "rms", "model.d_state": 128},
+    ),
+    Backbone(
+        "A GRU whose gate reads only the input (minGRU)",
+        name="mingru",
+        path="lra_bench.layers.mingru:MinGRULayer",
+        arguments=MinGRUArguments,
+        rules=lambda settings: _require_positive(settings, "expansion"),
+        parameters=lambda settings: (3 * settings.expansion * _directions(settings) + 7) * settings.d_model**2,
+        block="conv-mlp",
+        defaults={"model.prenorm": True, "model.norm": "rms"},
+    ),
+    Backbone(
+        "Long short-term memory, as torch has it (LSTM)",
+        name="lstm",
+        path="lra_bench.layers.lstm:LSTMLayer",
+        parameters=lambda settings: (8 * _directions(settings) + 2) * settings.d_model**2,
+        defaults={"train.clip_norm": 1.0},
+    ),
+)

@@ -1,0 +1,73 @@
+"""A recipe: settings for every task, for some tasks, and for some backbones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from lra_bench import resources
+from lra_bench.config.backbones import require_backbone_name
+from lra_bench.config.settings import FILE_KEYS, Settings, checked
+from lra_bench.config.structured import build
+from lra_bench.config.task import Task
+from lra_bench.config.yaml_file import read_yaml
+from lra_bench.errors import UserError
+
+
+@dataclass
+class RecipePart:
+    source: str = ""  # Where the values come from.
+    model: dict[str, Any] = field(default_factory=dict)
+    train: dict[str, Any] = field(default_factory=dict)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    tasks: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class BackboneRecipe(RecipePart):
+    standalone: bool = False  # It takes nothing from the rest of the recipe.
+    caveat: str = ""  # What is unpublished or borrowed. It is shown to whoever uses these settings.
+
+
+@dataclass
+class Recipe(RecipePart):
+    reproduced: bool = False  # Whether this project has reached the source's figures with them.
+    listed_tasks_only: bool = False
+    stand_ins: dict[str, str] = field(default_factory=dict)  # Tasks that borrow another task's entry.
+    backbones: dict[str, BackboneRecipe] = field(default_factory=dict)
+
+    def parts_for(self, backbone: str) -> list[RecipePart]:
+        """Later parts win."""
+        if (own := self.backbones.get(backbone)) is None:
+            return [self]
+        return [own] if own.standalone else [self, own]
+
+    def entry_in(self, part: RecipePart, task: Task) -> Any:
+        """That of the task, or else of the nearest task that it extends. None if it has neither."""
+        names = (self.stand_ins.get(name, name) for name in task.lineage)
+        return next((part.tasks[name] for name in names if name in part.tasks), None)
+
+
+def load_recipe(reference: str) -> Recipe:
+    path = resources.find("recipe", reference)
+    recipe = build(Recipe, read_yaml(path), str(path))
+    for backbone in recipe.backbones:
+        require_backbone_name(f"{path}: a name under backbones", backbone)
+    return recipe
+
+
+def recipe_settings(recipe: Recipe, name: str, task: Task, backbone: str) -> Settings:
+    parts, origin = recipe.parts_for(backbone), f"The recipe {name}"
+    entries = [recipe.entry_in(part, task) for part in parts]
+    if recipe.listed_tasks_only and all(entry is None for entry in entries):
+        raise UserError(f"recipe={name} has no settings for the task '{task.name}' with {backbone}. Use recipe=small.")
+    settings: Settings = {}
+    for part, entry in zip(parts, entries, strict=True):
+        settings |= section_settings({"model": part.model, "train": part.train, "trainer": part.trainer}, origin)
+        settings |= section_settings(entry or {}, origin)
+    return settings
+
+
+def section_settings(content: Any, origin: str) -> Settings:
+    if not isinstance(content, Mapping) or any(not isinstance(content.get(key, {}), Mapping) for key in FILE_KEYS):
+        raise UserError(f"{origin}: write settings under model, train or trainer, as in 'model: {{d_model: 64}}'.")
+    return checked(content, origin)

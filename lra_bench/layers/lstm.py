@@ -1,0 +1,38 @@
+"""Torch's LSTM."""
+
+import torch
+from torch import Tensor, nn
+
+from lra_bench.layers.recurrent import RecurrentLayer
+
+
+class LSTMLayer(RecurrentLayer):
+    """Each direction has an LSTM of the full width, and their outputs are added."""
+
+    def __init__(self, d_model: int, *, bidirectional: bool = False) -> None:
+        super().__init__(bidirectional)
+        self.ahead = nn.LSTM(d_model, d_model, batch_first=True)
+        self.behind = nn.LSTM(d_model, d_model, batch_first=True) if bidirectional else None
+
+    def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        """(batch, length, d_model) to the same shape."""
+        outputs, _ = self.ahead(inputs)
+        if self.behind is None:
+            return outputs
+        return outputs + _reversed(self.behind(_reversed(inputs, mask))[0], mask)
+
+    def stream(self, inputs: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        return self.ahead(inputs, state)
+
+    def _initial_state(self, batch: int) -> tuple[Tensor, Tensor]:
+        zeros = next(self.parameters()).new_zeros(1, batch, self.ahead.hidden_size)
+        return zeros, zeros
+
+
+def _reversed(sequences: Tensor, mask: Tensor | None) -> Tensor:
+    """Each sequence backwards, with its padding still last. Packing would need the lengths on the CPU."""
+    if mask is None:
+        return sequences.flip(1)
+    length = sequences.shape[1]
+    positions = (mask.sum(1, keepdim=True).long() - 1 - torch.arange(length, device=mask.device)) % length
+    return sequences.gather(1, positions[..., None].expand_as(sequences))

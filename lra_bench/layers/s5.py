@@ -1,0 +1,93 @@
+"""S5 (Smith, Warrington and Linderman, arXiv 2208.04933): one diagonal state space that all channels share.
+
+x′ = Λ x + B u and y = 2 Re(C x) + D u, over one mode of each conjugate pair. Each mode has its own step Δ.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lra_bench.hippo.normal_form import to_modes
+from lra_bench.layers.time_invariant import DiscreteSystem, TimeInvariantLayer
+from lra_bench.ssm.discretization import discretize_diagonal
+from lra_bench.ssm.initial_systems import InitialSystems
+from lra_bench.ssm.kernel import as_complex, parameter
+
+MIN_DECAY = 1e-4  # Where `clip_eigenvalues` holds −Re λ, and the least that it starts at.
+_TRUNCATED_DEVIATION = 0.87962566  # Of a standard normal that is cut at ±2.
+
+
+class S5Layer(TimeInvariantLayer):
+    def __init__(
+        self,
+        d_model: int,
+        *,
+        d_state: int = 64,
+        bidirectional: bool = False,
+        init: str = "legs",
+        blocks: int = 1,
+        c_init: str = "trunc_standard_normal",
+        clip_eigenvalues: bool = False,
+        discretization: str = "zoh",
+        dt_min: float = 0.001,
+        dt_max: float = 0.1,
+        train_a: bool = True,
+        train_b: bool = True,
+        train_dt: bool = True,
+        a_group: str = "ssm",
+        b_group: str = "ssm",
+        c_group: str = "decay",
+        dt_group: str = "dt",
+        **scales: Any,
+    ) -> None:
+        super().__init__(bidirectional)
+        self.clip_eigenvalues, self.discretization, self.rate = clip_eigenvalues, discretization, 1.0
+        self._groups = {"A": a_group, "B": b_group, "C": c_group, "skip": c_group, "log_dt": dt_group}
+        log_dt = torch.empty(d_state // 2).uniform_(math.log(dt_min), math.log(dt_max))
+        self.log_dt = parameter(log_dt, train_dt)
+        self.skip = nn.Parameter(torch.randn(d_model))
+
+        initial = InitialSystems(blocks, d_state // blocks, init, **scales)
+        systems = initial.diagonal_systems()
+        eigenvalues = torch.cat([system.eigenvalues for system in systems])
+        V = to_modes(torch.block_diag(*(system.basis for system in systems))).conj()  # (d_state, modes)
+        self.A = parameter(_clipped(eigenvalues), train_a)
+        self.B = parameter(V.mH @ _truncated_normal((d_state, d_model), 1 / d_state).to(V.dtype), train_b)
+        self.C = parameter(_output_matrix(c_init, self.directions, d_model, V))
+        self.notes = initial.notes
+        if -eigenvalues.real.max() < MIN_DECAY:
+            self.notes.append(f"Undamped modes of {init} get a decay rate of {MIN_DECAY}.")
+
+    def eigenvalues(self) -> Tensor:
+        return _clipped(as_complex(self.A)) if self.clip_eigenvalues else as_complex(self.A)
+
+    def system(self) -> DiscreteSystem:
+        dt = self.log_dt.double().exp() / self.rate
+        log_poles, gain = discretize_diagonal(dt * self.eigenvalues(), dt, self.discretization)
+        return DiscreteSystem.of_complex(log_poles.exp(), gain[:, None] * as_complex(self.B), 2 * as_complex(self.C))
+
+    def set_sampling_rate(self, rate: float) -> None:
+        self.rate = rate
+
+    def parameter_group(self, name: str) -> str:
+        return self._groups[name]
+
+
+def _clipped(eigenvalues: Tensor) -> Tensor:
+    return torch.complex(eigenvalues.real.clamp(max=-MIN_DECAY), eigenvalues.imag)
+
+
+def _output_matrix(c_init: str, directions: int, d_model: int, V: Tensor) -> Tensor:
+    """(directions, d_model, modes). The names are the authors', whose `trunc_standard_normal` is not standard."""
+    d_state, modes = V.shape
+    if c_init == "complex_normal":
+        return torch.randn(directions, d_model, modes, dtype=V.dtype)
+    variance = {"trunc_standard_normal": 1 / d_state, "lecun_normal": 1 / (d_model * d_state)}[c_init]
+    return torch.view_as_complex(_truncated_normal((directions, d_model, d_state, 2), variance)) @ V
+
+
+def _truncated_normal(shape: tuple[int, ...], variance: float) -> Tensor:
+    standard = nn.init.trunc_normal_(torch.empty(shape, dtype=torch.float64)) / _TRUNCATED_DEVIATION
+    return standard * math.sqrt(variance)

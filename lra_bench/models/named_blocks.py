@@ -1,0 +1,132 @@
+"""The blocks that `model.block` names, each as its authors have it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lra_bench.layers.norms import NORMS
+from lra_bench.layers.short_convolution import ShortConvolution
+from lra_bench.models.block import Block, tied_dropout
+from lra_bench.ops.gated_residual import gated_residual
+from lra_bench.ops.layout import from_channels, to_channels
+
+
+class S4Block(Block):
+    """x + dropout(GLU(linear(dropout(GELU(layer(x))))))"""
+
+    def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
+        super().__init__(layer, d_model, norm, prenorm, dropout)
+        self.linear = nn.Linear(d_model, 2 * d_model)
+
+    def _add(self, hidden: Tensor, inputs: Tensor) -> Tensor:
+        residual = to_channels(inputs)
+        dropout = tied_dropout(residual, self.dropout) if self.training and self.dropout else None
+        return from_channels(
+            gated_residual(to_channels(hidden), residual, self.linear.weight, self.linear.bias, dropout)
+        )
+
+
+class GeluGLUBlock(S4Block):
+    """S4's, with a norm whose scale and shift stay at 1 and 0."""
+
+    has_final_norm = False
+
+    def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
+        super().__init__(layer, d_model, norm, prenorm, dropout)
+        self.norm.requires_grad_(False)
+
+
+class GLUBlock(S4Block):
+    """x + dropout(GLU(linear(dropout(layer(x)))))"""
+
+    has_final_norm = False
+
+    def _add(self, hidden: Tensor, inputs: Tensor) -> Tensor:
+        hidden, weights, biases = self._dropped(hidden), self.linear.weight.chunk(2), self.linear.bias.chunk(2)
+        value = _linear(hidden, weights[0], biases[0])
+        return _gated_sum(inputs, self._dropped(value), _linear(hidden, weights[1], biases[1]))
+
+
+class HalfGLUBlock(Block):
+    """x + dropout(g · σ(linear(g))), where g = dropout(GELU(layer(x)))"""
+
+    has_final_norm = False
+
+    def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
+        super().__init__(layer, d_model, norm, prenorm, dropout)
+        self.linear = nn.Linear(d_model, d_model)
+
+    def _add(self, hidden: Tensor, inputs: Tensor) -> Tensor:
+        g = self._dropped(F.gelu(hidden))
+        return _gated_sum(inputs, self._dropped(g), _linear(g, self.linear.weight, self.linear.bias))
+
+
+class HalfGLU2Block(HalfGLUBlock):
+    """x + dropout(y · σ(linear(dropout(GELU(y))))), where y = layer(x)"""
+
+    def _add(self, hidden: Tensor, inputs: Tensor) -> Tensor:
+        g = self._dropped(F.gelu(hidden))
+        return _gated_sum(inputs, self._dropped(hidden), _linear(g, self.linear.weight, self.linear.bias))
+
+
+class ConvMLPBlock(Block):
+    """Three residual steps: a causal convolution with no norm, the layer, and a GEGLU MLP with the only dropout."""
+
+    TAPS = 4
+    MLP_EXPANSION = 2
+
+    def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
+        super().__init__(layer, d_model, norm, prenorm, dropout)
+        self.depthwise, self.pointwise = ShortConvolution(d_model, self.TAPS), nn.Linear(d_model, d_model)
+        inner = self.MLP_EXPANSION * d_model
+        self.mlp_norm = NORMS[norm](d_model)
+        self.value, self.gate = nn.Linear(d_model, inner), nn.Linear(d_model, inner)
+        self.output = nn.Linear(inner, d_model)
+
+    def forward(self, inputs: Tensor, mask: Tensor | None = None, *prepared: Any) -> Tensor:
+        mixed = self.pointwise(self.depthwise(inputs)) + inputs
+        if mask is not None and not self.prenorm:
+            mixed = mixed * mask[..., None].to(mixed.dtype)
+        return self._with_mlp(super().forward(mixed, mask, *prepared), mask)
+
+    def step(self, inputs: Tensor, state: Any) -> tuple[Tensor, Any]:
+        earlier, layer_state = state
+        convolved, earlier = self.depthwise.stream(inputs, earlier)
+        outputs, layer_state = super().step(self.pointwise(convolved) + inputs, layer_state)
+        return self._with_mlp(outputs, None), (earlier, layer_state)
+
+    def initial_state(self, batch: int) -> Any:
+        return self.depthwise.initial_state(batch), super().initial_state(batch)
+
+    def _add(self, hidden: Tensor, inputs: Tensor) -> Tensor:
+        return inputs + hidden
+
+    def _with_mlp(self, inputs: Tensor, mask: Tensor | None) -> Tensor:
+        normed = self.mlp_norm(inputs, mask) if self.prenorm else inputs
+        outputs = inputs + self._dropped(self.output(self.value(normed) * F.gelu(self.gate(normed))))
+        return outputs if self.prenorm else self.mlp_norm(outputs, mask)
+
+
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear`, with each channel of the result in one piece."""
+    return from_channels(torch.addmm(bias[:, None], weight, inputs.flatten(0, 1).T).view(-1, *inputs.shape[:2]))
+
+
+def _gated_sum(residual: Tensor, value: Tensor, logit: Tensor) -> Tensor:
+    """residual + value · σ(logit). Taken over flat tensors, so that its gradient comes in their layout too."""
+    flat = [to_channels(each).flatten() for each in (residual, value, logit)]
+    return from_channels(torch.addcmul(flat[0], flat[1], flat[2].sigmoid()).view(-1, *residual.shape[:2]))
+
+
+BLOCKS: dict[str, Callable[[nn.Module, int, str, bool, float], Block]] = {
+    "s4": S4Block,
+    "half-glu": HalfGLUBlock,
+    "half-glu2": HalfGLU2Block,
+    "glu": GLUBlock,
+    "gelu-glu": GeluGLUBlock,
+    "residual": Block,
+    "conv-mlp": ConvMLPBlock,
+}
