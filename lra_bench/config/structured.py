@@ -17,6 +17,7 @@ from omegaconf.errors import (
     OmegaConfBaseException,
 )
 
+from lra_bench.config.yaml_file import Numeral
 from lra_bench.errors import UserError, suggest
 
 Schema = TypeVar("Schema")
@@ -24,29 +25,49 @@ Schema = TypeVar("Schema")
 
 def build(schema: type[Schema], content: Mapping[str, Any], origin: str) -> Schema:
     """An instance of the dataclass `schema`. `origin` names the file in any error."""
-    _check_shape(schema, content, "", origin)
+    content = _shaped(schema, content, "", origin)
     with explained(origin):
         merged = OmegaConf.merge(OmegaConf.structured(schema), literal(content))
         return cast(Schema, OmegaConf.to_object(merged))
 
 
-def _check_shape(kind: Any, value: Any, key: str, origin: str) -> None:
-    """OmegaConf names no key when a list, a mapping and a plain value are mistaken for each other."""
+def _shaped(kind: Any, value: Any, key: str, origin: str) -> Any:
+    """`value`, with each numeral as the text or the number that its key takes.
+
+    Shapes are checked here, as OmegaConf names no key when a list, a mapping and a plain value are confused.
+    """
     if kind is Any or value is None:
-        return
+        return _settled(value, as_text=False)
     kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
     expected = Mapping if get_origin(kind) is dict or dataclasses.is_dataclass(kind) else get_origin(kind)
     if expected is not next((shape for shape in (list, Mapping) if isinstance(value, shape)), None):
         wording = {list: "a list, as in [a, b]", Mapping: "a mapping, as in {key: value}", None: "one plain value"}
         raise UserError(f"{origin}: '{key}' has the wrong type. It takes {wording[expected]}, not {value!r:.60}.")
+    if expected is None:
+        return _settled(value, as_text=kind is str)
     if expected is list:
-        for index, item in enumerate(value):
-            _check_shape(get_args(kind)[0], item, f"{key}[{index}]", origin)
-    elif expected is Mapping:
-        fields = {each.name: each.type for each in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else None
-        for name, item in value.items():
-            inner = get_args(kind)[1] if fields is None else fields.get(name, Any)
-            _check_shape(inner, item, f"{key}.{name}".lstrip("."), origin)
+        return [_shaped(get_args(kind)[0], item, f"{key}[{index}]", origin) for index, item in enumerate(value)]
+    if not dataclasses.is_dataclass(kind):
+        return {
+            _settled(name, as_text=True): _shaped(get_args(kind)[1], item, f"{key}.{name}", origin)
+            for name, item in value.items()
+        }
+    types = {each.name: each.type for each in dataclasses.fields(kind)}
+    textual = {each.name for each in dataclasses.fields(kind) if each.metadata.get("names")}
+    return {
+        str(name): _settled(item, as_text=True)
+        if name in textual
+        else _shaped(types.get(name, Any), item, f"{key}.{name}".lstrip("."), origin)
+        for name, item in value.items()
+    }
+
+
+def _settled(value: Any, as_text: bool) -> Any:
+    if isinstance(value, Numeral):
+        return str(value) if as_text else value.number
+    if isinstance(value, Mapping):
+        return {_settled(name, as_text): _settled(item, as_text) for name, item in value.items()}
+    return [_settled(item, as_text) for item in value] if isinstance(value, list) else value
 
 
 def literal(value: Any) -> Any:
@@ -79,6 +100,11 @@ def explained(origin: str) -> Iterator[None]:
 def operational(default: Any) -> Any:
     """A field that says how or where work is done. It cannot change a result, so no identity includes it."""
     return dataclasses.field(default=default, metadata={"operational": True})
+
+
+def names(default: Any) -> Any:
+    """A field for a name or a list of them. They stay as typed, even if they look like numbers."""
+    return dataclasses.field(default=default, metadata={"names": True})
 
 
 def departures(instance: Any) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from lra_bench import resources
+from lra_bench.config.augment import Augment
 from lra_bench.config.structured import build, departures, digest
 from lra_bench.config.task_schema import (
     INPUT_SCHEMAS,
@@ -15,6 +16,7 @@ from lra_bench.config.task_schema import (
     Input,
     Metric,
     Splits,
+    Window,
     check,
     standard_metric,
 )
@@ -43,7 +45,19 @@ class Task:
     metrics: dict[str, Metric]
     select: str
     select_mode: str
-    vocabulary: list[str] | None = None  # A run's, in place of counting one. No key of the file sets it.
+    tags: str | None = None
+    window: Window | None = None
+    augment: Augment = field(default_factory=Augment)
+    # A run's own, in place of fitting them to this task. No key of the file sets them.
+    vocabulary: list[str] | None = None
+    step_scale: list[list[float]] | None = None
+
+    def selection(self, has_classes: bool) -> tuple[str, str]:
+        """The metric that selects the checkpoint, and "max" or "min". Only the data shows whether tags are classes."""
+        if self.objective == "tagging" and self.select in ("accuracy", "mse"):
+            metric = standard_metric(self.objective, has_classes)
+            return metric, self.select_mode if metric == self.select else _usual_mode(metric)
+        return self.select, self.select_mode
 
     @property
     def folders(self) -> list[Path]:
@@ -55,7 +69,7 @@ def load_task(reference: str) -> Task:
     path = resources.find("task", reference)
     files, content = _with_ancestors(path, ())
     definition = _definition(content, path)
-    select = definition.select or standard_metric(definition.objective)
+    select = definition.select or standard_metric(definition.objective, definition.tags != "values")
     metrics = {name: departures(metric) for name, metric in definition.metrics.items()}
     return Task(
         name=path.stem,
@@ -72,8 +86,15 @@ def load_task(reference: str) -> Task:
         classes=definition.classes,
         metrics=definition.metrics,
         select=select,
-        select_mode=definition.select_mode or ("max" if select == "accuracy" else "min"),
+        select_mode=definition.select_mode or _usual_mode(select),
+        tags=definition.tags,
+        window=definition.window,
+        augment=definition.augment,
     )
+
+
+def _usual_mode(metric: str) -> str:
+    return "max" if metric in ("accuracy", "f1") else "min"
 
 
 def redefines_bundled_task(task: Task) -> bool:
@@ -83,7 +104,7 @@ def redefines_bundled_task(task: Task) -> bool:
 
 
 def _examples_of(task: Task) -> list[Any]:
-    return [*map(departures, (task.source, task.input, task.splits)), task.objective]
+    return [*map(departures, (task.source, task.input, task.splits)), task.objective, task.window]
 
 
 def _is_bundled(path: Path) -> bool:
@@ -105,7 +126,7 @@ def _with_ancestors(path: Path, descendants: tuple[Path, ...]) -> tuple[tuple[Pa
         raise UserError(f"Tasks extend each other in a circle: {' → '.join(file.name for file in files)}.")
     if len(files) > MAX_LINEAGE:
         raise UserError(f"{files[0]} extends more than the limit of {MAX_LINEAGE} tasks in a chain.")
-    content = read_yaml(path)
+    content = read_yaml(path, keep_spelling=True)
     with _naming(path):
         source = content.get("source")
         if isinstance(source, dict) and source.get("path") is not None:
@@ -119,7 +140,7 @@ def _with_ancestors(path: Path, descendants: tuple[Path, ...]) -> tuple[tuple[Pa
 
 
 def _absolute(path: Any, folder: Path) -> str | dict[str, Any]:
-    if isinstance(path, str | int):
+    if isinstance(path, str | int | float):
         return str((folder / expand_home(str(path))).resolve())
     if not isinstance(path, dict) or "train" not in path or any(isinstance(p, dict) for p in path.values()):
         raise UserError("source.path must be one path, or one for each split: {train: ..., test: ...}.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lra_bench.config import task_sources as sources
+from lra_bench.config.augment import Augment
 from lra_bench.config.structured import operational
 from lra_bench.config.task_sources import KINDS, SPLITS, Source
 from lra_bench.errors import UserError, require_choice
@@ -13,6 +14,20 @@ from lra_bench.imports import is_import_path
 
 MAX_LENGTH = 2**18
 MAX_GENERATED = 10_000_000
+MAX_STEPS = 10_000_000  # Of a series that is cut into windows.
+MAX_RATE = 384_000
+
+# For each objective, the metric that is always reported beside the loss.
+STANDARD_METRICS = {
+    "classification": "accuracy",
+    "regression": "mse",
+    "tagging": "accuracy",
+    "multilabel": "f1",
+    "forecast": "mse",
+    "masked": "loss",
+    "next_step": "loss",
+}
+UNLABELLED = ("masked", "next_step")  # These make their targets of the inputs.
 
 
 @dataclass
@@ -51,6 +66,15 @@ class Series(Input):
     max_length: int | None = None
     mean: Any = 0.0
     std: Any = 1.0
+    standardize: bool = False  # Take `mean` and `std` from the training split.
+    channels_first: bool = False
+    missing: str = "refuse"  # Or "previous", which repeats a channel's last known value.
+
+
+@dataclass
+class Audio(Series):
+    rate: int | None = None  # Samples a second; by default, the one that all the files have.
+    scale: str = "clip"  # Each clip to unit deviation; or "none"; or "s4", as S4 scales Speech Commands.
 
 
 INPUT_SCHEMAS: dict[str, type[Input]] = {
@@ -59,6 +83,7 @@ INPUT_SCHEMAS: dict[str, type[Input]] = {
     "tokens": Tokens,
     "pixels": Pixels,
     "series": Series,
+    "audio": Audio,
 }
 
 
@@ -70,6 +95,18 @@ class Splits:
     test: float = 0.1
     seed: int = 42
     val_rejoins_train: bool = False  # When a run selects on test.
+    stratify: bool = False  # Hold out the same share of every class.
+    in_time: bool = False  # With windows and groups: cut each group's series in time, and keep no group whole.
+    ends: list[int] | None = None  # With windows: the steps at which train, val and test end, in place of shares.
+
+
+@dataclass
+class Window:
+    """Examples that are cut from a long series: `context` steps to read, then `horizon` steps to forecast."""
+
+    context: int
+    horizon: int = 0
+    stride: int = 1
 
 
 @dataclass
@@ -91,6 +128,9 @@ class Definition:
     metrics: dict[str, Metric] = field(default_factory=dict)
     select: str | None = None
     select_mode: str | None = None
+    tags: str | None = None  # "classes" or "values"; by default, as the data shows.
+    window: Window | None = None
+    augment: Augment = field(default_factory=Augment)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -99,20 +139,59 @@ def as_list(value: Any) -> list[Any]:
 
 def check(task: Definition) -> None:
     """Refuse what the types allow and no task can be."""
-    require_choice("objective", task.objective, ("classification", "regression"))
+    require_choice("objective", task.objective, STANDARD_METRICS)
     _check_source(task.source)
     require_choice(f"input.kind of a {task.source.kind} source", task.input.kind, KINDS[task.source.kind].inputs)
     _check_input(task.input)
+    _check_targets(task)
+    _check_window(task)
+    _check_splits(task)
     _check_scoring(task)
-    shares = task.splits
-    if not (shares.val > 0 and shares.test > 0 and shares.val + shares.test < 1):
-        raise UserError("splits.val and splits.test are shares: each above 0, and together below 1.")
-    _require_range("splits.seed", shares.seed, 0, 2**63 - 1)
+    task.augment.check(task.input.kind)
+
+
+def _check_targets(task: Definition) -> None:
+    if isinstance(task.source, sources.TableSource) and task.objective not in UNLABELLED:
+        _check_names("source.target", task.source.target)
+    if task.objective == "tagging" and task.input.kind in ("pixels", "audio"):
+        raise UserError("tagging needs a target for each step as it was given, so use input.kind: series.")
+    if task.tags is not None:
+        require_choice("tags", task.tags, ("classes", "values"))
+        if task.objective != "tagging":
+            raise UserError("'tags' belongs to 'objective: tagging'.")
     if task.classes is not None:
-        if task.objective == "regression":
-            raise UserError("A regression task has no classes. Remove 'classes' or 'objective'.")
+        if task.objective in ("regression", "forecast", *UNLABELLED) or task.tags == "values":
+            raise UserError(f"A {task.objective} task has no classes. Remove 'classes' or 'objective'.")
         if len(set(task.classes)) < max(len(task.classes), 2):
             raise UserError("'classes' must list two or more labels, each once.")
+
+
+def _check_window(task: Definition) -> None:
+    window = task.window
+    if (task.objective == "forecast") != bool(window and window.horizon):
+        raise UserError("'objective: forecast' and a horizon go together, as in 'window: {context: 336, horizon: 96}'.")
+    if window is None:
+        return
+    _require_range("window.context", window.context, 1, MAX_LENGTH)
+    _require_range("window.horizon", window.horizon, 0, MAX_LENGTH)
+    _require_range("window.stride", window.stride, 1, MAX_STEPS)
+    if task.input.kind != "series" or task.input.max_length is not None:
+        raise UserError("A window needs 'input: {kind: series}', with window.context in place of input.max_length.")
+    if task.objective == "multilabel":
+        raise UserError("A multilabel task cannot have a window.")
+
+
+def _check_splits(task: Definition) -> None:
+    splits = task.splits
+    if not (splits.val > 0 and splits.test > 0 and splits.val + splits.test < 1):
+        raise UserError("splits.val and splits.test are shares: each above 0, and together below 1.")
+    _require_range("splits.seed", splits.seed, 0, 2**63 - 1)
+    if splits.stratify and (task.objective != "classification" or task.window):
+        raise UserError("splits.stratify needs one class for each example, and no window.")
+    if (splits.ends is not None or splits.in_time) and not task.window:
+        raise UserError("splits.ends and splits.in_time cut a series in time, so they need a 'window'.")
+    if splits.ends is not None and not (len(splits.ends) == 3 and 0 < splits.ends[0] < splits.ends[1] < splits.ends[2]):
+        raise UserError("splits.ends must be three rising numbers: the steps at which train, val and test end.")
 
 
 def _require_range(key: str, value: int, low: int, high: int) -> None:
@@ -126,24 +205,38 @@ def _check_source(source: Source) -> None:
     if isinstance(source, sources.Files):
         _check_files(source)
     if isinstance(source, sources.TableSource | sources.ArraySource):
-        _check_names("source.input", source.input, at_most=2)
+        _check_names("source.input", source.input)
+        if source.paired and len(as_list(source.input)) != 2:
+            raise UserError("source.paired needs two names in source.input.")
     if isinstance(source, sources.TableSource):
-        _check_names("source.target", source.target)
         require_choice("source.decimal", source.decimal, (".", ","))
+        if source.time_format and not source.time:
+            raise UserError("source.time_format needs source.time, the column of times.")
     if isinstance(source, sources.ArraySource) and source.lengths is not None:
         _check_names("source.lengths", source.lengths)
-        if len(as_list(source.lengths)) != len(as_list(source.input)):
-            raise UserError("source.lengths must name one array for each in source.input.")
-    if isinstance(getattr(source, "path", None), dict) and source.kind not in ("table", "arrays", "folder"):
+        if len(as_list(source.lengths)) != len(input_parts(source)):
+            raise UserError("source.lengths must name one array, or one for each of a pair.")
+    if isinstance(source, sources.FolderSource) and source.pattern is not None:
+        fields = sorted(re.findall(r"\{(.*?)\}", source.pattern))
+        if fields not in (["group"], ["label"], ["group", "label"]):
+            raise UserError('source.pattern takes {label}, {group} or both, once each, as in "{label}_{group}_*".')
+    takes_a_path_a_split = source.kind in ("table", "arrays", "folder", "timeseries")
+    if isinstance(getattr(source, "path", None), dict) and not takes_a_path_a_split:
         raise UserError(f"A {source.kind} source finds its own splits, so source.path must be one path.")
 
 
-def _check_names(key: str, value: Any, at_most: float = math.inf) -> None:
+def input_parts(source: sources.TableSource | sources.ArraySource) -> list[list[str]]:
+    """The names that make up the input, or each of a pair."""
+    names = list(map(str, as_list(source.input)))
+    return [[name] for name in names] if len(names) == 2 and source.paired is not False else [names]
+
+
+def _check_names(key: str, value: Any) -> None:
     names = as_list(value)
     if value is None:
         raise UserError(f"'{key}' is required.")
-    if not 1 <= len(names) <= at_most or not all(isinstance(name, str | int) for name in names):
-        raise UserError(f"{key} must be a name, or a list of {'two' if at_most == 2 else 'names'}.")
+    if not names or not all(isinstance(name, str | int | float) for name in names):
+        raise UserError(f"{key} must be a name, or a list of names.")
 
 
 def _check_files(source: sources.Files) -> None:
@@ -180,6 +273,16 @@ def _check_input(spec: Input) -> None:
                 raise UserError(f"input.{key} must be a number, or a list with one for each channel.")
         if min(as_list(spec.std)) <= 0:
             raise UserError("input.std must be above zero.")
+    if isinstance(spec, Series):
+        require_choice("input.missing", spec.missing, ("refuse", "previous"))
+        if spec.standardize and (spec.mean, spec.std) != (0, 1):
+            raise UserError("input.standardize finds the mean and std itself. Remove it, or them.")
+    if isinstance(spec, Audio):
+        require_choice("input.scale", spec.scale, ("clip", "none", "s4"))
+        if spec.rate is not None:
+            _require_range("input.rate", spec.rate, 1, MAX_RATE)
+        if spec.scale == "s4" and (spec.max_length is None or spec.standardize):
+            raise UserError("input.scale: s4 pads to input.max_length, which it needs, and standardizes by itself.")
     if isinstance(spec, Pixels):
         require_choice("input.order", spec.order, ("rows", "bit-reversal"))
         if spec.color is not None:
@@ -190,12 +293,12 @@ def _check_input(spec: Input) -> None:
             _require_range("The number of pixels in input.resize", math.prod(spec.resize), 1, MAX_LENGTH)
 
 
-def standard_metric(objective: str) -> str:
-    return "accuracy" if objective == "classification" else "mse"
+def standard_metric(objective: str, has_classes: bool = True) -> str:
+    return "mse" if objective == "tagging" and not has_classes else STANDARD_METRICS[objective]
 
 
 def _check_scoring(task: Definition) -> None:
-    always = (standard_metric(task.objective), "loss")
+    always = [*dict.fromkeys([standard_metric(task.objective), standard_metric(task.objective, False), "loss"])]
     for name, metric in task.metrics.items():
         if name in (*always, "examples"):
             raise UserError(f"metrics.{name} is always reported. Give your metric another name.")

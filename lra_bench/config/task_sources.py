@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lra_bench.config.pathfinder_style import PathfinderStyle
-from lra_bench.config.structured import operational
+from lra_bench.config.structured import names, operational
 
 SPLITS = ("train", "val", "test")
 
@@ -34,9 +34,14 @@ class PathfinderFiles(Files):
 
 @dataclass
 class TableSource(Files):
-    input: Any = None  # A column, a pattern such as "x*", or a list of two for paired input.
-    target: Any = None  # A column, or a list of them for regression.
+    input: Any = names(None)  # A column, a pattern such as "x*", or a list of them.
+    target: Any = names(None)
+    paired: bool | None = None  # Whether a list of two inputs is a pair; by default it is.
     split: str | None = None  # A column that holds train, val or test.
+    group: str | None = None  # A column whose values are each kept within one split.
+    time: str | None = None  # A column that puts the rows in order, as the steps of a series.
+    time_format: str | None = None  # For `datetime.strptime`, if times are neither numbers nor ISO 8601.
+    header: bool | None = None  # False numbers the columns from 1. True accepts names that look like data.
     columns: list[str] | None = None  # The names, for a file with no header.
     separator: str | None = None
     quoted: bool = True
@@ -46,9 +51,21 @@ class TableSource(Files):
 
 @dataclass
 class ArraySource(Files):
-    input: Any = "x"  # An array's name, or a list of two for paired input.
+    input: Any = names("x")  # An array's name, or a list of them.
     target: str = "y"
-    lengths: Any = None  # For padded inputs, as many names as `input` has.
+    paired: bool | None = None
+    lengths: Any = names(None)  # For padded inputs: one name, or one for each of a pair.
+    group: str | None = None
+
+
+@dataclass
+class FolderSource(Files):
+    pattern: str | None = None  # Of the files' names, such as "{label}_{group}_*".
+
+
+@dataclass
+class TimeSeriesSource(Files):
+    name: str | None = None  # The set to take, from a path that holds several.
 
 
 @dataclass
@@ -107,13 +124,16 @@ class Kind:
 
 
 TEXT_INPUTS = ("bytes", "characters", "tokens")
-INPUTS = (*TEXT_INPUTS, "pixels", "series")
+INPUTS = (*TEXT_INPUTS, "pixels", "series", "audio")
 
 KINDS = {
+    "timeseries": Kind(TimeSeriesSource, ("series",), needs_path=True),
+    "fsdd": Kind(Files, ("audio",)),
+    "speech-commands": Kind(Files, ("audio",)),
     "table": Kind(TableSource, INPUTS, needs_path=True),
     "arrays": Kind(ArraySource, INPUTS, needs_path=True),
     "idx": Kind(Files, ("pixels",), needs_path=True),
-    "folder": Kind(Files, (*TEXT_INPUTS, "pixels"), needs_path=True),
+    "folder": Kind(FolderSource, (*TEXT_INPUTS, "pixels", "audio"), needs_path=True),
     "torchvision": Kind(Torchvision, ("pixels",)),
     "python": Kind(Python, INPUTS),
     "mnist": Kind(Files, ("pixels",)),

@@ -49,6 +49,22 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from error
 
 
+class Numeral(str):
+    """A number as it was typed, such as `1.10`, until a schema says whether it is text."""
+
+    number: int | float
+
+
+class _SpellingLoader(_Loader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        if type(value) not in (int, float) or str(value) == node.value:
+            return value
+        numeral = Numeral(node.value)
+        numeral.number = value
+        return numeral
+
+
 for _tag, _pattern in {
     "bool": r"true|True|TRUE|false|False|FALSE",
     "int": r"[-+]?(0|[1-9][0-9_]*)",
@@ -57,8 +73,8 @@ for _tag, _pattern in {
     _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """The mapping in a YAML file."""
+def read_yaml(path: Path, keep_spelling: bool = False) -> dict[str, Any]:
+    """The mapping in a YAML file. `keep_spelling` leaves `Numeral`s in it, for `structured.build` to settle."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -66,16 +82,16 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from error
     if len(text) > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 1024} KiB for a YAML file.")
-    content = parse_yaml(text, str(path))
+    content = parse_yaml(text, str(path), keep_spelling)
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold 'key: value' lines.")
     return content
 
 
-def parse_yaml(text: str | bytes, origin: str) -> Any:
+def parse_yaml(text: str | bytes, origin: str, keep_spelling: bool = False) -> Any:
     try:
         _check_limits(text, origin)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _SpellingLoader if keep_spelling else _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UserError(f"{origin}{line} is not valid YAML: {error.problem}.") from error

@@ -3,16 +3,17 @@
 import dataclasses
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lra_bench.config.task_sources import SPLITS
-from lra_bench.data import splits, statistics
+from lra_bench.config.task_schema import Series
+from lra_bench.config.task_sources import SPLITS, Files
+from lra_bench.data import statistics, tags
 from lra_bench.data.encoders import Encoder, encoder_for
-from lra_bench.data.integrity import file_digest, fingerprint, sequence_hash, short_hash
+from lra_bench.data.encoders.text import SPECIAL_TOKENS
+from lra_bench.data.integrity import file_digest, fingerprint, sequence_hash
 from lra_bench.data.prepared import (
     FORMAT_VERSION,
     MANIFEST,
@@ -22,121 +23,95 @@ from lra_bench.data.prepared import (
     VALUES,
     DataInfo,
     Storage,
+    open_splits,
     write_origins,
 )
 from lra_bench.data.progress import counted
-from lra_bench.data.reading import Example, Origin, Reading, at
+from lra_bench.data.reading import Example, Reading
+from lra_bench.data.rows import Row, collect, in_splits, provenance
 from lra_bench.data.spool import Spool
-from lra_bench.data.targets import Labels, Values
+from lra_bench.data.targets import Coder, Encoded
 from lra_bench.errors import UserError
 from lra_bench.files import atomic_write, write_json
 
-
-@dataclass(slots=True)
-class _Row:
-    """What stays in memory of an example."""
-
-    split: str
-    target: Any
-    places: tuple[int, ...]  # Of its sequences in the spool; none if it was skipped.
-    hashes: tuple[bytes, ...]  # Before encoding, which makes all unknown symbols alike.
-    truncated: bool
-    origin: Origin
+_NEW_IN_VERSION_2 = ("per_step", "window", "target_channels")
+_UNRECORDED_AT_DEFAULT = ("standardize", "channels_first", "missing")  # As the first release's records lack them.
 
 
 def build(examples: Iterable[Example], reading: Reading, folder: Path) -> None:
-    task, encoder = reading.task, encoder_for(reading.task.input)
+    task, encoder = reading.task, encoder_for(reading.task.input, whole=bool(reading.task.window))
     with Spool(reading.scratch) as spool:
-        found, coder = _collect(examples, reading, encoder, spool)
-        _check_given_splits(found, reading)
-        usable = np.array([bool(row.places) for row in found])
-        members = splits.assign([row.split for row in found], usable, task.splits)
-        rows = {split: [found[index] for index in members[split]] for split in SPLITS}
+        found, coder = collect(examples, reading, encoder, spool)
+        rows = in_splits(found, reading, encoder, spool)
         ordered = [row for split in SPLITS for row in rows[split]]
-        targets, classes = coder.encode([row.target for row in ordered])
-        training = rows["train"] + (rows["val"] if task.splits.val_rejoins_train else [])
-        if task.vocabulary:
-            encoder.use_vocabulary(task.vocabulary)
-        else:
-            encoder.fit(spool[place] for row in training for place in row.places)
+        _fit(encoder, reading, rows, spool)
         lengths, inputs_hash = _write_values(ordered, spool, encoder, folder)
+    targets, classes = _encoded_targets(ordered, coder, reading, lengths, encoder)
     _save(folder / OFFSETS, np.concatenate([[0], np.cumsum(lengths)]).astype("<i8"))
     _save(folder / TARGETS, targets)
     write_origins(folder, [row.origin for row in ordered])
 
-    sizes = {split: len(rows[split]) for split in SPLITS}
-    n_outputs = len(classes) if classes else targets.shape[1]
-    storage = Storage(encoder.dtype.str, bool(lengths.min() < lengths.max()), encoder.mean, encoder.std)
-    info = DataInfo(
-        fingerprint=fingerprint(inputs_hash, targets, sizes, n_outputs, storage),
-        official=reading.official,
-        chance=float(np.bincount(targets[-sizes["test"] :]).max() / sizes["test"]) if classes else None,
-        max_length=int(lengths.max()),
-        n_outputs=n_outputs,
-        vocab_size=encoder.vocab_size,
-        channels=encoder.channels,
-        paired=lengths.shape[1] == 2,
-        encoding=_encoding(reading, int(lengths.max()), encoder),
+    is_padded = bool(lengths.min() < lengths.max()) and not task.window
+    storage = Storage(encoder.dtype.str, is_padded, encoder.mean, encoder.std)
+    info = _outline(reading, encoder, lengths, len(classes) if classes else targets.shape[1])
+    stored = {split: len(rows[split]) for split in SPLITS}
+    splits = open_splits(folder, info, storage, stored)
+    sizes = {name: len(split) for name, split in splits.items()}
+    described = {
+        name: statistics.describe(split.all_lengths, sum(row.truncated for row in rows[name]), split.targets, classes)
+        for name, split in splits.items()
+    }
+    for name, split in splits.items() if info.per_step else ():
+        if not (any(described[name]["class_counts"]) if classes else np.isfinite(split.targets).any()):
+            raise UserError(f"No step of the {name} split is scored: all its targets are -100, NaN or cut off.")
+    counts = described["test"]["class_counts"]
+    info = dataclasses.replace(
+        info,
+        fingerprint=fingerprint(inputs_hash, targets, sizes, info, storage),
+        chance=max(counts) / sum(counts) if counts and targets.ndim == 1 else None,
     )
+    is_as_released = task.objective in ("classification", "regression") and not task.window and storage.dtype != "<f8"
+    unwritten = _NEW_IN_VERSION_2 if is_as_released else ()
     manifest = {
-        "format_version": FORMAT_VERSION,
-        "info": dataclasses.asdict(info),
+        "format_version": 1 if is_as_released else FORMAT_VERSION,
+        "info": {key: value for key, value in dataclasses.asdict(info).items() if key not in unwritten},
         "storage": dataclasses.asdict(storage),
         "file_sizes": {name: (folder / name).stat().st_size for name in (VALUES, OFFSETS, TARGETS)},
         "sizes": sizes,
+        "stored": stored,
         "val_rejoins_train": task.splits.val_rejoins_train,
         "classes": classes,
-        "labels": [coder.as_written[name] for name in classes] if isinstance(coder, Labels) and classes else None,
+        "labels": classes and [coder.as_written.get(name, name) for name in classes],
         "vocabulary": encoder.vocabulary,
         "image_shape": encoder.image_shape,
+        "step_scale": encoder.step_scale,
         "columns": reading.columns,
         "origins_digest": file_digest(folder / ORIGINS),
-        "statistics": _statistics(rows, lengths, targets, classes) | {"skipped": reading.skipped},
+        "statistics": {
+            "splits": described,
+            "overlap": statistics.overlap({split: [row.hashes for row in rows[split]] for split in SPLITS}),
+            "files": provenance(rows) if isinstance(task.source, Files) else {},
+            "skipped": reading.skipped,
+            "notes": [*reading.notes, *encoder.notes, *_doubts(reading, info)],
+        },
     }
     write_json(folder / MANIFEST, manifest)
 
 
-def _collect(
-    examples: Iterable[Example], reading: Reading, encoder: Encoder, spool: Spool
-) -> tuple[list[_Row], Labels | Values]:
-    task, rows = reading.task, []
-    coder: Labels | Values | None = None
-    parts = 0
-    for example in counted(examples, f"Reading {task.name}"):
-        if coder is None:  # By now, the reader has said whether its format fixes the classes.
-            coder = Values() if task.objective == "regression" else Labels(task.classes or reading.classes)
-        parts = parts or len(example.inputs)
-        with at(example.origin):
-            if len(example.inputs) not in (0, parts):
-                raise UserError("single and paired inputs are mixed.")
-            clipped = [encoder.clip(value) for value in example.inputs]
-            target = coder.check(example.target) if clipped else None
-        places = tuple(spool.append(content) for content, _ in clipped)
-        hashes = tuple(short_hash(content) for content, _ in clipped)
-        truncated = any(was_cut for _, was_cut in clipped)
-        rows.append(_Row(example.split, target, places, hashes, truncated, example.origin))
-    if coder is None:
-        raise UserError(f"The source of the task '{task.name}' has no examples.")
-    return rows, coder
-
-
-def _check_given_splits(rows: list[_Row], reading: Reading) -> None:
+def _fit(encoder: Encoder, reading: Reading, rows: dict[str, list[Row]], spool: Spool) -> None:
     task = reading.task
-    declared = getattr(task.source, "path", None)
-    for split in sorted(declared.keys() - {row.split for row in rows}) if isinstance(declared, dict) else ():
-        raise UserError(f"source.path.{split} has no examples. Fill it, or leave it out to cut {split} from train.")
-    if task.objective == "classification" and not (task.classes or reading.classes):
-        labels = {split: {row.target for row in rows if row.split == split and row.places} for split in SPLITS}
-        for split in SPLITS:
-            if labels["train"] and labels[split] and labels["train"].isdisjoint(labels[split]):
-                raise UserError(
-                    f"The {split} split shares no class with train: it has '{min(labels[split])}', and train has "
-                    f"'{min(labels['train'])}'. Spell the labels alike, or list them under 'classes'."
-                )
+    encoder.step_scale = task.step_scale
+    if vocabulary := task.vocabulary or (reading.symbols and [*SPECIAL_TOKENS, *reading.symbols]):
+        encoder.use_vocabulary(vocabulary)
+    else:
+        # Only a vocabulary counts the validation rows that may rejoin train, as S4's does.
+        counts_val = task.splits.val_rejoins_train and not isinstance(task.input, Series)
+        training = rows["train"] + (rows["val"] if counts_val else [])
+        encoder.fit(spool[place] for row in training for place in row.places)
 
 
-def _write_values(rows: list[_Row], spool: Spool, encoder: Encoder, folder: Path) -> tuple[np.ndarray, str]:
-    """Returns the lengths, (examples, 1 or 2), and a hash of all the sequences."""
+def _write_values(rows: list[Row], spool: Spool, encoder: Encoder, folder: Path) -> tuple[np.ndarray, str]:
+    """Returns the lengths, (rows, 1 or 2), and a hash of all the sequences."""
     lengths, checksum = [], hashlib.sha256()
     with atomic_write(folder / VALUES) as file:
         for row in counted(rows, "Encoding", len(rows)):
@@ -148,16 +123,14 @@ def _write_values(rows: list[_Row], spool: Spool, encoder: Encoder, folder: Path
     return np.array(lengths).reshape(len(rows), -1), checksum.hexdigest()
 
 
-def _statistics(
-    rows: dict[str, list[_Row]], lengths: np.ndarray, targets: np.ndarray, classes: list[str] | None
-) -> dict[str, Any]:
-    described, start = {}, 0
-    for split, members in rows.items():
-        span = slice(start, start := start + len(members))
-        truncated = sum(row.truncated for row in members)
-        described[split] = statistics.describe(lengths[span], truncated, targets[span], classes)
-    hashes = {split: [row.hashes for row in members] for split, members in rows.items()}
-    return {"splits": described, "overlap": statistics.overlap(hashes)}
+def _encoded_targets(rows: list[Row], coder: Coder, reading: Reading, lengths: np.ndarray, encoder: Encoder) -> Encoded:
+    targets = [row.target for row in rows]
+    if isinstance(coder, tags.Tags):
+        spans = zip(targets, lengths.ravel().tolist(), strict=True)
+        targets = [tags.fitted(target, length - encoder.end_tokens, length) for target, length in spans]
+    elif reading.task.window:  # Every step has a row, though it is empty.
+        return np.zeros((lengths.sum(), 0), "<f4"), None
+    return coder.encode(targets)
 
 
 def _save(path: Path, array: np.ndarray) -> None:
@@ -165,8 +138,35 @@ def _save(path: Path, array: np.ndarray) -> None:
         np.save(file, array)
 
 
+def _outline(reading: Reading, encoder: Encoder, lengths: np.ndarray, n_outputs: int) -> DataInfo:
+    """All but what depends on the examples that the splits give."""
+    task, target_channels = reading.task, None
+    if task.objective == "forecast":
+        target_channels = reading.target_channels or list(range(encoder.channels or 0))
+    length = task.window.context if task.window else int(lengths.max())
+    return DataInfo(
+        fingerprint="",
+        official=reading.official,
+        chance=None,
+        max_length=length,
+        n_outputs=len(target_channels) if target_channels else n_outputs,
+        vocab_size=encoder.vocab_size,
+        channels=encoder.channels,
+        paired=lengths.shape[1] == 2,
+        encoding=_encoding(reading, length, encoder),
+        per_step=task.objective == "tagging",
+        window=dataclasses.asdict(task.window) if task.window else None,
+        target_channels=target_channels,
+    )
+
+
 def _encoding(reading: Reading, length: int, encoder: Encoder) -> dict[str, Any]:
-    settings = dataclasses.asdict(reading.task.input)
+    spec = reading.task.input
+    settings = {
+        key: value
+        for key, value in dataclasses.asdict(spec).items()
+        if key not in _UNRECORDED_AT_DEFAULT or value != getattr(Series, key)
+    }
     kind = settings.pop("kind")
     return {
         "source": reading.task.source.kind,
@@ -176,4 +176,16 @@ def _encoding(reading: Reading, length: int, encoder: Encoder) -> dict[str, Any]
         "channels": encoder.channels,
         "vocab_size": encoder.vocab_size,
         **settings,
+        **({"rate": encoder.rate} if encoder.rate else {}),
     }
+
+
+def _doubts(reading: Reading, info: DataInfo) -> Iterable[str]:
+    task = reading.task
+    axes_are_known = task.window or task.source.kind == "timeseries" or task.input.kind != "series"
+    if not axes_are_known and (info.channels or 0) > info.max_length:
+        remedy = "remove" if getattr(task.input, "channels_first", False) else "set"
+        yield (
+            f"Each series was read as {info.channels:,} channels of at most {info.max_length:,} steps. If it is the "
+            f"other way round, {remedy} input.channels_first: true."
+        )

@@ -19,7 +19,7 @@ from lra_bench.config.structured import departures, digest
 from lra_bench.config.task import Task
 from lra_bench.config.task_sources import Generated
 from lra_bench.data.integrity import DamagedData, folder_name, open_verified, reading_stored, seal
-from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, PreparedData
+from lra_bench.data.prepared import MANIFEST, PreparedData
 from lra_bench.data.stamps import declared_functions, declared_paths, stamp
 from lra_bench.errors import UserError
 from lra_bench.files import expand_home, write_json
@@ -27,16 +27,18 @@ from lra_bench.imports import modules_in
 from lra_bench.locks import locked
 
 _CURRENT = "current.json"
+_CURRENT_VERSION = 1
 
 
 def cache_root() -> Path:
     return expand_home(os.environ.get("LRA_BENCH_DATA") or user_cache_path("lra-bench")).resolve()
 
 
-def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = True) -> PreparedData:
+def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = True, warn: bool = True) -> PreparedData:
     """The task's data: imported from `sources` if any are given, else cached, generated, read or downloaded.
 
     With `download=False` the network is never used. A damaged copy is imported again, if its source is at hand.
+    An import prints its notes to standard error, unless `warn` is false.
     """
     if not sources and (data := cached(task)):
         return data
@@ -46,7 +48,10 @@ def prepare(task: Task, sources: Sequence[str | Path] = (), download: bool = Tru
                 return data
         except DamagedData as damage:
             return _repair(task, damage)
-        return _import(task, [expand_home(source).absolute() for source in sources], download)
+        data = _import(task, [expand_home(source).absolute() for source in sources], download)
+    for note in data.statistics.get("notes", ()) if warn else ():
+        print(f"Warning: {note}", file=sys.stderr)
+    return data
 
 
 def cached(task: Task) -> PreparedData | None:
@@ -89,14 +94,14 @@ def _read_current(task: Task) -> _Current | None:
     pointer = _home(task) / _CURRENT
     if not pointer.is_file():
         return None
-    with reading_stored(pointer, FORMAT_VERSION) as content:
+    with reading_stored(pointer, _CURRENT_VERSION) as content:
         sources = list(map(Path, content.get("sources", ())))
         return _Current(pointer.parent / content["folder"], content["stamp"], sources)
 
 
 def _write_current(current: _Current) -> None:
     content = {"folder": current.folder.name, "stamp": current.stamp, "sources": list(map(str, current.sources))}
-    write_json(current.folder.parent / _CURRENT, {"format_version": FORMAT_VERSION, **content})
+    write_json(current.folder.parent / _CURRENT, {"format_version": _CURRENT_VERSION, **content})
 
 
 def _repair(task: Task, damage: DamagedData) -> PreparedData:
@@ -133,8 +138,8 @@ def _key(task: Task) -> str:
     sections = [departures(section) for section in (task.source, task.input, task.splits)]
     paths = getattr(task.source, "path", None)
     code_folders = list(map(str, task.folders)) if declared_functions(task) else []
-    vocabulary = [task.vocabulary] if task.vocabulary else []
-    return digest([*sections, paths, task.version, task.objective, task.classes, *code_folders, *vocabulary])[:12]
+    optional = filter(None, [task.vocabulary, task.step_scale, task.tags, task.window and departures(task.window)])
+    return digest([*sections, paths, task.version, task.objective, task.classes, *code_folders, *optional])[:12]
 
 
 @contextmanager

@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lra_bench.config.task import Task
-from lra_bench.config.task_schema import INPUT_SCHEMAS, Input, Pixels, as_list
+from lra_bench.config.task_schema import INPUT_SCHEMAS, Audio, Input, Pixels, Series, as_list
 from lra_bench.config.task_sources import KINDS, TEXT_INPUTS, ArraySource, Source, TableSource
 from lra_bench.data.cache import cached, imported_from, prepare
 from lra_bench.data.encoders import Encoder, encoder_for
-from lra_bench.data.encoders.real import PixelEncoder
+from lra_bench.data.encoders.pixels import PixelEncoder
 from lra_bench.data.integrity import reading_stored
 from lra_bench.data.prepared import DataInfo, PreparedData, Storage, standardized
 from lra_bench.data.stamps import declared_paths
 from lra_bench.errors import UserError
 from lra_bench.files import write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks the fields that have defaults.
 _COLORS = {1: "gray", 3: "rgb"}  # By the number of channels.
 _LAYOUTS: dict[str, type[Source]] = {"table": TableSource, "arrays": ArraySource}
 
@@ -44,6 +44,9 @@ class Encoding:
     labels: list[str] | None  # The classes in the order of their ids, as the source spelt them.
     image_shape: list[int] | None
     columns: dict[str, list[str]] | None  # Of a table: those that each name in the task stood for.
+    step_scale: list[list[float]] | None = None
+    target_mean: list[float] | None = None
+    target_std: list[float] | None = None
 
     @classmethod
     def of(cls, task: Task, data: PreparedData) -> Self:
@@ -61,6 +64,9 @@ class Encoding:
             labels=data.labels,
             image_shape=data.image_shape,
             columns=data.columns,
+            step_scale=data.step_scale,
+            target_mean=data.target_mean,
+            target_std=data.target_std,
         )
 
     @classmethod
@@ -72,7 +78,7 @@ class Encoding:
                 "info": DataInfo,
                 "storage": Storage,
             }
-            values = {each.name: content[each.name] for each in dataclasses.fields(cls)}
+            values = {each.name: content[each.name] for each in dataclasses.fields(cls) if each.name in content}
             return cls(**values | {name: schema(**values[name]) for name, schema in sections.items()})
 
     def write(self, path: Path) -> None:
@@ -83,8 +89,10 @@ class Encoding:
         """The labels, or the columns of a regression's targets, or else numbers from 1."""
         if self.labels:
             return self.labels
-        if isinstance(self.source, TableSource) and self.columns:
-            return [column for name in as_list(self.source.target) for column in self.columns[str(name)]]
+        if isinstance(self.source, TableSource) and self.columns and self.info.n_outputs:
+            names = [column for name in as_list(self.source.target) for column in self.columns[str(name)]]
+            if len(names) == self.info.n_outputs:
+                return names
         return [str(number) for number in range(1, self.info.n_outputs + 1)]
 
     def load_tokenizer(self) -> None:
@@ -93,21 +101,25 @@ class Encoding:
             _ = self._text_encoder
 
     def encode(self, inputs: tuple[Any, ...]) -> EncodedInput:
-        """One text, image or array, or the two of a pair."""
+        """One text, image, sound or array, or the two of a pair. A window is taken from the end of its series."""
         if len(inputs) != (2 if self.info.paired else 1):
             remedy = "pairs: give two inputs" if self.info.paired else "single inputs, and a tuple stands for a pair"
             raise UserError(f"the run takes {remedy}.")
-        sequences, cuts = [], []
+        sequences, cuts, window = [], [], self.info.window
         for value in inputs:
             # An encoder of real values takes its shape from its first input, so each input gets a new one.
-            encoder = self._text_encoder if self.info.vocab_size else encoder_for(self._fixed_input)
+            encoder = self._text_encoder if self.info.vocab_size else encoder_for(self._fixed_input, bool(window))
+            encoder.step_scale = self.step_scale
             if isinstance(encoder, PixelEncoder):
                 value = encoder.pixels(value)
                 self._require_image_shape(value.shape)
             clipped, was_cut = encoder.clip(value)
             if encoder.channels != self.info.channels:
                 raise UserError(f"the input has {encoder.channels} channel(s), and the run takes {self.info.channels}.")
-            sequences.append(encoder.encode(clipped))
+            sequence = encoder.encode(clipped)
+            if window and len(sequence) < window["context"]:
+                raise UserError(f"the input has {len(sequence):,} steps, and the run reads {window['context']:,}.")
+            sequences.append(sequence[-window["context"] :] if window else sequence)
             cuts.append(was_cut)
         return EncodedInput(sequences, any(cuts))
 
@@ -158,10 +170,15 @@ class Encoding:
 
     @cached_property
     def _fixed_input(self) -> Input:
-        """With the colour that the images had, if the task left it open."""
+        """With all that the task left to its data: the images' colour, the sounds' rate, the mean and deviation."""
         if isinstance(self.input, Pixels) and self.input.color is None:
             return dataclasses.replace(self.input, color=_COLORS.get(self.info.channels or 0))
-        return self.input
+        spec = self.input
+        if isinstance(spec, Audio):
+            spec = dataclasses.replace(spec, rate=self.info.encoding.get("rate"))
+        if isinstance(spec, Series) and spec.standardize:
+            spec = dataclasses.replace(spec, standardize=False, mean=self.storage.mean, std=self.storage.std)
+        return spec
 
     def _require_image_shape(self, shape: tuple[int, ...]) -> None:
         """A flat row of pixels may stand for an image of any height."""
@@ -178,8 +195,15 @@ class Encoding:
         kinds = {task.input.kind, self.input.kind}
         if self.input.kind not in KINDS[task.source.kind].inputs or not (len(kinds) == 1 or kinds <= {*TEXT_INPUTS}):
             raise UserError(f"The task '{task.name}' has {task.input.kind}, and the run takes {self.input.kind}.")
+        if (task.window.horizon if task.window else 0) != self.info.horizon:
+            raise UserError(f"The task '{task.name}' needs the run's window.horizon of {self.info.horizon:,}.")
         return dataclasses.replace(
-            task, input=_at_length_of(self._fixed_input, task.input), classes=self.labels, vocabulary=self.vocabulary
+            task,
+            input=_at_length_of(self._fixed_input, task.input),
+            classes=self.labels,
+            tags="values" if self.info.per_step and not self.labels else None,
+            vocabulary=self.vocabulary,
+            step_scale=self.step_scale,
         )
 
     def _is_that_of(self, task: Task, data: PreparedData) -> bool:
@@ -187,6 +211,8 @@ class Encoding:
         return (
             _at_length_of(self.input, task.input) == task.input
             and (data.vocabulary, data.labels) == (self.vocabulary, self.labels)
+            and (data.storage.mean, data.storage.std) == (self.storage.mean, self.storage.std)
+            and (data.step_scale, theirs.encoding.get("rate")) == (self.step_scale, ours.encoding.get("rate"))
             and (theirs.channels, theirs.n_outputs, theirs.paired) == (ours.channels, ours.n_outputs, ours.paired)
         )
 
@@ -194,4 +220,6 @@ class Encoding:
 def _at_length_of(spec: Input, other: Any) -> Input:
     if isinstance(spec, Pixels):
         return dataclasses.replace(spec, resize=other.resize or spec.resize)
+    if isinstance(spec, Series):  # How the other task's files are laid out is its own affair.
+        spec = dataclasses.replace(spec, channels_first=other.channels_first, missing=other.missing)
     return dataclasses.replace(spec, max_length=other.max_length)  # type: ignore[call-arg]

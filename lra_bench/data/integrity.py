@@ -16,10 +16,21 @@ from typing import Any
 import numpy as np
 
 from lra_bench.config.structured import digest
-from lra_bench.data.prepared import FORMAT_VERSION, MANIFEST, OFFSETS, ORIGINS, TARGETS, VALUES, PreparedData, Storage
+from lra_bench.data.prepared import (
+    FORMAT_VERSION,
+    MANIFEST,
+    OFFSETS,
+    ORIGINS,
+    TARGETS,
+    VALUES,
+    DataInfo,
+    PreparedData,
+    Storage,
+)
 from lra_bench.files import Damaged, read_versioned_json, write_json
 
 SEAL = "verified.json"
+_SEAL_VERSION = 1
 _SAMPLES, _SAMPLE_BYTES = 32, 1 << 17  # So a file of up to 4 MiB is read whole.
 
 
@@ -40,17 +51,18 @@ def sequence_hash(sequence: np.ndarray, are_ids: bool) -> bytes:
     return short_hash((sequence.astype("<u4") if are_ids else sequence).tobytes())
 
 
-def fingerprint(inputs_hash: str, targets: np.ndarray, sizes: dict[str, int], n_outputs: int, storage: Storage) -> str:
+def fingerprint(inputs_hash: str, targets: np.ndarray, sizes: dict[str, int], info: DataInfo, storage: Storage) -> str:
     """Results are pooled by this, so its definition must never change."""
     return digest(
         {
             "inputs": inputs_hash,
             "targets": hashlib.sha256(targets.tobytes()).hexdigest(),
             "sizes": sizes,
-            "outputs": n_outputs,
+            "outputs": info.n_outputs,
             "mean": storage.mean,
             "std": storage.std,
         }
+        | ({"window": info.window, "target_channels": info.target_channels} if info.window else {})
     )
 
 
@@ -110,7 +122,7 @@ def _is_sealed(folder: Path) -> bool:
 
 def _seal_for(folder: Path) -> dict[str, Any]:
     paths = [folder / name for name in (VALUES, OFFSETS, TARGETS, ORIGINS)]
-    return {"format_version": FORMAT_VERSION, "files": {path.name: _signs(path) for path in paths if path.exists()}}
+    return {"format_version": _SEAL_VERSION, "files": {path.name: _signs(path) for path in paths if path.exists()}}
 
 
 def _signs(path: Path) -> list[Any]:
@@ -137,4 +149,4 @@ def _is_intact(data: PreparedData) -> bool:
                 inputs.update(sequence_hash(sequence, are_ids=bool(info.vocab_size)))
     except (FileNotFoundError, ValueError, EOFError, SyntaxError, TokenError):  # NumPy's header is Python text.
         return False
-    return fingerprint(inputs.hexdigest(), targets, data.sizes, info.n_outputs, data.storage) == info.fingerprint
+    return fingerprint(inputs.hexdigest(), targets, data.sizes, info, data.storage) == info.fingerprint

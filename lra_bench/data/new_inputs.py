@@ -11,10 +11,11 @@ from typing import Any
 
 from lra_bench.config.task_schema import as_list
 from lra_bench.config.task_sources import TEXT_INPUTS, ArraySource, TableSource
+from lra_bench.data import media
 from lra_bench.data.archives import Member, decode, plain_name, walk
 from lra_bench.data.encoding import Encoding
 from lra_bench.data.reading import Origin
-from lra_bench.data.sources import arrays, folder, images, listops, table, table_files
+from lra_bench.data.sources import arrays, folder, listops, table, table_files
 from lra_bench.data.sources.table_columns import Columns
 from lra_bench.data.stamps import files_under
 from lra_bench.errors import UserError
@@ -146,10 +147,10 @@ class InputFiles:
 
     def _is_single_file(self, name: str) -> bool:
         suffix = Path(name).suffix.lower()
-        if self._kind == "pixels":
-            return suffix in images.SUFFIXES
+        if self._kind in media.SUFFIXES:
+            return suffix in media.SUFFIXES[self._kind]
         if self.encoding.source.kind == "folder":  # Its texts may have had any suffix.
-            other_forms = (*images.SUFFIXES, *table_files.SUFFIXES, *arrays.SUFFIXES, *folder.NOT_EXAMPLES)
+            other_forms = (*media.ALL_SUFFIXES, *table_files.SUFFIXES, *arrays.SUFFIXES, *folder.NOT_EXAMPLES)
             return not name.lower().endswith(other_forms)
         return suffix in ("", *_TEXT_SUFFIXES)
 

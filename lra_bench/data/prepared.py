@@ -1,8 +1,12 @@
 """A prepared data set on disk: its description, its splits and their batches.
 
 The examples lie in the order train, val, test. `values.bin` holds their sequences end to end, `offsets.npy`
-the step at which each begins (two for a pair), and `targets.npy` one row for each example. `origins.json.gz`
-has the file and row that each came from. Data of the first release lacks that, and the manifest's optional keys.
+the step at which each begins (two for a pair), and `targets.npy` one row for each example, or for each step if
+`per_step`. `origins.json.gz` has the file and row that each came from. With a `window`, the files hold long series,
+each once, and the examples are cut from them as they are read.
+
+Data of the first release lacks the origins, and the manifest's optional keys. Data that the first release could
+not read has format version 2, and all other data has version 1.
 """
 
 import gzip
@@ -10,6 +14,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,20 +22,26 @@ import numpy as np
 
 from lra_bench.config.task_sources import SPLITS
 from lra_bench.data.reading import Origin
+from lra_bench.data.statistics import mean_and_deviation
 from lra_bench.errors import require_choice
 from lra_bench.files import atomic_write, read_versioned_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, VALUES, OFFSETS, TARGETS = "manifest.json", "values.bin", "offsets.npy", "targets.npy"
 ORIGINS = "origins.json.gz"
+UNSCORED = -100  # In place of a class. In place of a value, it is NaN.
 
 
 class Batch(NamedTuple):
-    """Padded with zeros to the longest sequence. Paired input adds an axis of 2 after the batch axis."""
+    """Padded with zeros to the longest sequence. Paired input adds an axis of 2 after the batch axis.
+
+    Targets are in their own units: int64 (batch,) classes, or float32 (batch, n_outputs) values or 0s and 1s.
+    Tagging adds the axis of the length after the batch axis, and a forecast that of the horizon.
+    """
 
     inputs: np.ndarray  # int64 (batch, length), or float32 (batch, length, channels)
     lengths: np.ndarray | None  # int64 (batch,); None if the task has no padding
-    targets: np.ndarray  # int64 (batch,), or float32 (batch, n_outputs) for regression
+    targets: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,13 @@ class DataInfo:
     channels: int | None
     paired: bool
     encoding: dict[str, Any]
+    per_step: bool = False  # Whether each step of an example has a target.
+    window: dict[str, int] | None = None  # Its context, horizon and stride.
+    target_channels: list[int] | None = None  # Of a forecast: the input's channels that are continued.
+
+    @property
+    def horizon(self) -> int:
+        return self.window["horizon"] if self.window else 0
 
 
 @dataclass(frozen=True)
@@ -70,13 +88,44 @@ class PreparedData:
         self.columns: dict[str, list[str]] | None = manifest.get("columns")
         self.origins_digest: str | None = manifest.get("origins_digest")
         self.file_sizes: dict[str, int] = manifest["file_sizes"]
+        self.step_scale: list[list[float]] | None = manifest.get("step_scale")
+        self._stored: dict[str, int] = manifest.get("stored", self.sizes)  # Examples, or the series that hold them.
 
     def split(self, name: str, with_val: bool = False) -> "Split":
         """`with_val` gives train the validation rows back, if they were held out only to spare test."""
         require_choice("The split", name, SPLITS)
-        start = sum(self.sizes[earlier] for earlier in SPLITS[: SPLITS.index(name)])
-        rejoined = self.sizes["val"] if with_val and name == "train" and self._val_rejoins_train else 0
-        return Split(self.folder, self.info, self.storage, range(start, start + self.sizes[name] + rejoined))
+        stored = self._stored
+        if with_val and name == "train" and self._val_rejoins_train:
+            stored = stored | {"train": stored["train"] + stored["val"], "val": 0}
+        return open_splits(self.folder, self.info, self.storage, stored)[name]
+
+    @property
+    def class_counts(self) -> list[int] | None:
+        """In the training split: the examples of each class, or its scored steps."""
+        return self.statistics["splits"]["train"]["class_counts"]
+
+    @property
+    def target_mean(self) -> list[float] | None:
+        """(n_outputs,) over the training split. None unless the targets are values."""
+        return self._target_scale[0]
+
+    @property
+    def target_std(self) -> list[float] | None:
+        """As `target_mean`. It is 1 for a target that never varies."""
+        return self._target_scale[1]
+
+    @cached_property
+    def _target_scale(self) -> tuple[list[float] | None, list[float] | None]:
+        if self.classes or not self.info.n_outputs:
+            return None, None
+        targets = self.split("train").targets
+        return mean_and_deviation([targets[~np.isnan(targets).any(axis=1)]])
+
+
+def open_splits(folder: Path, info: DataInfo, storage: Storage, stored: dict[str, int]) -> dict[str, "Split"]:
+    bounds = pairwise([0, *accumulate(stored[name] for name in SPLITS)])
+    kind = WindowedSplit if info.window else Split
+    return {name: kind(folder, info, storage, range(*rows)) for name, rows in zip(SPLITS, bounds, strict=True)}
 
 
 def write_origins(folder: Path, origins: list[Origin]) -> None:
@@ -86,7 +135,12 @@ def write_origins(folder: Path, origins: list[Origin]) -> None:
 
 def standardized(values: np.ndarray, mean: list[float] | None, std: list[float] | None) -> np.ndarray:
     """float32 (..., channels)"""
-    return (values - np.array(mean, np.float32)) / np.array(std, np.float32)
+    precision = np.result_type(values, np.float32)
+    return ((values - np.array(mean, precision)) / np.array(std, precision)).astype(np.float32, copy=False)
+
+
+def window_starts(length: int, window: dict[str, int]) -> np.ndarray:
+    return np.arange(0, length - window["context"] - window["horizon"] + 1, window["stride"])
 
 
 class Split:
@@ -95,7 +149,7 @@ class Split:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker maps the files again, where a pickle would copy them.
-        return Split, (self._folder, self._info, self._storage, self._rows)
+        return type(self), (self._folder, self._info, self._storage, self._rows)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -104,6 +158,11 @@ class Split:
     def lengths(self) -> np.ndarray | None:
         """(examples,): the length of each, or of the longer of its pair. None if all are equal."""
         return self._spans[1].max(axis=1) if self._storage.padded else None
+
+    @property
+    def all_lengths(self) -> np.ndarray:
+        """(examples, 1 or 2)"""
+        return self._spans[1]
 
     def origins(self) -> list[Origin] | None:
         """None if the import did not keep them."""
@@ -130,7 +189,27 @@ class Split:
         inputs[~present] = 0
         if not self._info.paired:
             inputs, lengths = inputs[:, 0], lengths[:, 0]
-        return Batch(inputs, lengths if self._storage.padded else None, self.targets[rows])
+        return Batch(inputs, lengths if self._storage.padded else None, self.targets_of(rows))
+
+    def targets_of(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+        """As in a `Batch`."""
+        rows = np.asarray(indices, dtype=np.int64)
+        if not self._info.per_step:
+            return self.targets[rows]
+        starts, lengths = (column[rows] for column in self._spans)
+        steps = np.arange(lengths.max(initial=0))
+        present = steps < lengths
+        targets = self._stored_targets[(starts + steps) * present]
+        are_classes = targets.dtype.kind == "i"
+        targets[~present] = UNSCORED if are_classes else np.nan
+        return targets.astype(np.int64) if are_classes else targets
+
+    def scored(self, indices: Sequence[int] | np.ndarray) -> int:
+        """The number of positions at which these examples have a target."""
+        if not self._info.per_step:
+            return len(indices) * (self._info.horizon or 1)
+        targets = self.targets_of(indices)
+        return int(np.sum(targets != UNSCORED if targets.dtype.kind == "i" else ~np.isnan(targets[..., 0])))
 
     @cached_property
     def _values(self) -> np.ndarray:
@@ -138,13 +217,75 @@ class Split:
         return np.asarray(values).reshape(-1, self._info.channels or 1)
 
     @cached_property
-    def _spans(self) -> tuple[np.ndarray, np.ndarray]:
-        """Starts and lengths, each (examples, 1 or 2)."""
+    def _offsets(self) -> np.ndarray:
+        """Where each of the split's stored sequences begins, and where the last ends."""
         parts = 2 if self._info.paired else 1
-        offsets = np.load(self._folder / OFFSETS)[self._rows.start * parts : self._rows.stop * parts + 1]
-        return offsets[:-1].reshape(-1, parts), np.diff(offsets).reshape(-1, parts)
+        return np.load(self._folder / OFFSETS)[self._rows.start * parts : self._rows.stop * parts + 1]
+
+    @cached_property
+    def _spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """The examples' starts and lengths, each (examples, 1 or 2)."""
+        parts = 2 if self._info.paired else 1
+        return self._offsets[:-1].reshape(-1, parts), np.diff(self._offsets).reshape(-1, parts)
+
+    @cached_property
+    def _stored_targets(self) -> np.ndarray:
+        return np.asarray(np.load(self._folder / TARGETS, mmap_mode="r"))
 
     @cached_property
     def targets(self) -> np.ndarray:
-        """Of every example, as in a `Batch`."""
-        return np.load(self._folder / TARGETS)[self._rows.start : self._rows.stop]
+        """A row for each example, as in a `Batch`. For tagging and forecasts, a row for each stored step."""
+        if self._info.per_step:
+            return self._stored_targets[self._offsets[0] : self._offsets[-1]]
+        return np.array(self._stored_targets[self._rows.start : self._rows.stop])
+
+
+class WindowedSplit(Split):
+    """Its examples are windows on a few long series."""
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def origins(self) -> list[Origin] | None:
+        """A window is known by its first step or, in a forecast, by the first that is forecast."""
+        ahead = self._window["context"] if self._info.horizon else 0
+        return [
+            Origin(series.file, (series.row or 0) + start + ahead, "step {}")
+            for series, length in zip(super().origins() or (), np.diff(self._offsets), strict=True)
+            for start in window_starts(length, self._window).tolist()
+        ]
+
+    def targets_of(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+        if not self._info.horizon:
+            return super().targets_of(indices)
+        return self._continuations(indices, np.arange(self._info.horizon))
+
+    def last_values(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+        """float32 (batch, n_outputs): what is to be forecast, at the last step of the context."""
+        return self._continuations(indices, np.array([-1]))[:, 0]
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        if self._info.horizon:
+            return self._values[self._offsets[0] : self._offsets[-1], self._info.target_channels].astype(np.float32)
+        if self._info.per_step:
+            return super().targets
+        targets = self._stored_targets[self._starts + self._window["context"] - 1]
+        return targets.astype(np.int64) if targets.dtype.kind == "i" else targets
+
+    def _continuations(self, indices: Sequence[int] | np.ndarray, ahead: np.ndarray) -> np.ndarray:
+        steps = self._starts[np.asarray(indices, dtype=np.int64), None] + self._window["context"] + ahead
+        return self._values[steps][..., self._info.target_channels].astype(np.float32)
+
+    @property
+    def _window(self) -> dict[str, int]:
+        return self._info.window or {}
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        series = pairwise(self._offsets.tolist())
+        return np.concatenate([begin + window_starts(end - begin, self._window) for begin, end in series])
+
+    @cached_property
+    def _spans(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._starts[:, None], np.full((len(self), 1), self._window["context"])

@@ -1,6 +1,6 @@
 """What a source's reader is given, and what it hands back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +37,7 @@ class Example(NamedTuple):
     target: Any
     split: str  # "train" for a source with no splits of its own.
     origin: Origin
+    group: str | None = None  # Such as a speaker or a patient, whose examples stay in one split.
 
 
 @dataclass
@@ -52,7 +53,15 @@ class Reading:
     variant: str | None = None
     classes: list[str] | None = None  # Where the format fixes them.
     columns: dict[str, list[str]] | None = None  # Of a table: those that each name in the task stands for.
+    symbols: list[str] | None = None  # Where the format fixes the vocabulary.
+    target_channels: list[int] | None = None  # Those to forecast, if not all.
     skipped: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # Of whatever was read in a way that the user may not expect.
+
+
+def abridged(items: Iterable[object], most: int = 5) -> str:
+    names = list(map(str, items))
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def numbered(count: int) -> list[str]:

@@ -8,6 +8,7 @@ from rich.table import Table
 
 from lra_bench.config.task_sources import SPLITS
 from lra_bench.data.prepared import MANIFEST, PreparedData
+from lra_bench.data.reading import abridged
 
 _MOST_LISTED = 12
 
@@ -17,12 +18,16 @@ def print_summary(name: str, data: PreparedData) -> None:
     info = data.info
     steps = f"{info.vocab_size} token ids" if info.vocab_size else f"{info.channels} channel(s)"
     outputs = f"{info.n_outputs} {'classes' if data.classes else 'output(s)'}"
+    if info.per_step or info.horizon:
+        outputs += f" at each of {info.horizon:,} steps ahead" if info.horizon else " at each step"
     standing = "the official set" if info.official else "unofficial"
     console.print(f"{name}: {standing}; {'pairs, ' if info.paired else ''}{steps}, {outputs}", soft_wrap=True)
     console.print(_table(data))
     for line in (
+        *_files(data),
         *_overlaps(data),
         *_skipped(data),
+        *(f"Warning: {note}" for note in data.statistics.get("notes", ())),
         f"Fingerprint: {info.fingerprint}",
         f"Folder: {data.folder}",
     ):
@@ -34,7 +39,7 @@ def _table(data: PreparedData) -> Table:
     for split in SPLITS:
         table.add_column(split, justify="right")
     splits = [data.statistics["splits"][split] for split in SPLITS]
-    table.add_row("examples", *(f"{data.sizes[split]:,}" for split in SPLITS))
+    table.add_row("windows" if data.info.window else "examples", *(f"{data.sizes[split]:,}" for split in SPLITS))
     for key, label in (("min", "shortest"), ("median", "median length"), ("max", "longest")):
         table.add_row(label, *(f"{split['lengths'][key]:,}" for split in splits))
     table.add_row("truncated", *(f"{split['truncated']:,}" for split in splits))
@@ -46,6 +51,11 @@ def _table(data: PreparedData) -> Table:
         for index, name in enumerate(classes):
             table.add_row(f"class {name}", *(f"{split['class_counts'][index]:,}" for split in splits))
     return table
+
+
+def _files(data: PreparedData) -> Iterator[str]:
+    for split, files in data.statistics.get("files", {}).items():
+        yield f"{split.capitalize()} comes from {abridged(files, _MOST_LISTED)}"
 
 
 def _overlaps(data: PreparedData) -> Iterator[str]:

@@ -1,49 +1,83 @@
-"""Class labels and regression values, however a source spells them."""
+"""One class, several labels or real values for each example, however a source spells them.
+
+A coder works in two passes, like an encoder: `check` sees each target as it is read, and `encode` sees them all.
+"""
 
 import math
 import re
 import unicodedata
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from lra_bench.errors import UserError, suggest
 
-_WHOLE = re.compile(r"([-+]?\d+)(\.0*)?")
+_INTEGER = re.compile(r"[-+]?\d{1,100}")
+_NUMBER = re.compile(r"[-+]?(\d{1,100}\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
+_CODE = re.compile(r"[-+]?0\d.*|\d+[eE]\d+")  # Such as 007 and 2E1, which no program writes for a class's number.
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+_LABEL_SEPARATORS = re.compile(r"[|;,]")
 _MISSING = "the target is missing, NaN or infinite. Fill it in or remove the example."
+
+Encoded = tuple[np.ndarray, list[str] | None]  # The targets, and the name of each class.
+
+
+class MissingTarget(UserError):
+    """A fault in one example. If a whole split has it, the split is unlabelled."""
+
+
+class Coder:
+    """As it stands, for a task without labels."""
+
+    def __init__(self) -> None:
+        self.as_written: dict[str, str] = {}  # How each class was first written, such as "+1" for the class "1".
+
+    def check(self, value: Any) -> Any:
+        return None
+
+    def encode(self, targets: list[Any]) -> Encoded:
+        return np.zeros((len(targets), 0), "<f4"), None
+
+
+def _tidied(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip():
+        raise MissingTarget(_MISSING)
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _standard(text: str) -> str:
+    """A whole number has one spelling, whichever program wrote it."""
+    is_whole = _NUMBER.fullmatch(text) and not _CODE.fullmatch(text) and Decimal(text) == int(Decimal(text))
+    return str(int(Decimal(text))) if is_whole else text
 
 
 def _loosely(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".,;:!") or label
 
 
-class Labels:
+def _meaning(label: str) -> Decimal | str:
+    return Decimal(label) if _NUMBER.fullmatch(label) else _loosely(label)
+
+
+class Labels(Coder):
     """Classes are those that the task or its format lists, or else the labels found, in sorted order."""
 
     def __init__(self, listed: list[str] | None) -> None:
-        self.listed = listed and [self._spelling(label) for label in listed]
-        self._spellings: dict[str, str] = {}
-        # How each class was first written, such as "007" for the class "7".
-        self.as_written = dict(zip(self.listed or (), listed or (), strict=True))
+        super().__init__()
+        typed = list(map(_tidied, listed or ()))
+        standard = list(map(_standard, typed))
+        self.listed = standard if len(set(standard)) == len(standard) else typed
+        self.as_written = dict(zip(self.listed, listed or (), strict=True))
+        self._classes = dict(zip(typed, self.listed, strict=True))  # For each spelling that has been met.
+        self._first_spellings: dict[str, str] = {}
 
     def check(self, value: Any) -> str:
-        value = self._single(value)
-        label = self._spelling(value)
-        if self.listed:
-            return self._listed_as(label, self.listed)
-        self.as_written.setdefault(label, value.strip() if isinstance(value, str) else label)
-        if label.casefold() in ("nan", "na", "n/a", "#n/a", "null", "inf", "-inf"):
-            raise UserError(f"the label '{label}' looks like a missing value. If it is a class, list 'classes'.")
-        if _FRACTION.fullmatch(label):
-            raise UserError(f"the label {label} is a fraction. Set 'objective: regression', or list 'classes'.")
-        first = self._spellings.setdefault(_loosely(label), label)
-        if first != label:
-            raise UserError(
-                f"the label '{label}' differs from '{first}' only in case or punctuation. List 'classes' "
-                "in the task: with one of them to merge the two, or with both to keep them apart."
-            )
-        return first
+        text = _tidied(self._single(value))
+        if text not in self._classes:
+            self._classes[text] = self._listed_as(_standard(text)) if self.listed else self._new(text, value)
+        return self._classes[text]
 
     @staticmethod
     def _single(value: Any) -> Any:
@@ -51,39 +85,84 @@ class Labels:
             return value
         values = np.asarray(value, dtype=object).ravel()
         if len(values) != 1:
-            raise UserError(f"a class label is one value, and this target has {len(values)}.")
+            raise UserError(
+                f"a class label is one value, and this target has {len(values)}. For more, set 'objective' to "
+                "multilabel, tagging or regression."
+            )
         return values[0]
 
-    @staticmethod
-    def _spelling(value: Any) -> str:
-        if value is None or (isinstance(value, float) and math.isnan(value)) or not str(value).strip():
-            raise UserError(_MISSING)
-        text = value.decode() if isinstance(value, bytes) else str(value)
-        label = " ".join(unicodedata.normalize("NFC", text).split())
-        whole = _WHOLE.fullmatch(label)
-        return str(int(whole[1])) if whole else label
+    def _new(self, text: str, value: Any) -> str:
+        label = _standard(text)
+        if label.casefold() in ("nan", "na", "n/a", "#n/a", "null", "inf", "-inf", "?"):
+            raise MissingTarget(f"the label '{label}' looks like a missing value. If it is a class, list 'classes'.")
+        if _FRACTION.fullmatch(label):
+            raise UserError(f"the label {label} is a fraction. Set 'objective: regression', or list 'classes'.")
+        first = self._first_spellings.setdefault(_loosely(label), label)
+        if first != label:
+            raise UserError(
+                f"the label '{label}' differs from '{first}' only in case or punctuation. List 'classes' "
+                "in the task: with one of them to merge the two, or with both to keep them apart."
+            )
+        self.as_written.setdefault(label, value.strip() if isinstance(value, str) and "e+" not in text else label)
+        return label
 
-    @staticmethod
-    def _listed_as(label: str, listed: list[str]) -> str:
-        matches = [label] if label in listed else [name for name in listed if _loosely(name) == _loosely(label)]
+    def _listed_as(self, label: str) -> str:
+        listed = self.listed
+        matches = [label] if label in listed else [name for name in listed if _meaning(name) == _meaning(label)]
         if len(matches) != 1:
-            raise UserError(f"the label '{label}' is not one of the classes. {suggest(label, listed)}")
+            fault = MissingTarget if label in ("-1", "?") else UserError
+            raise fault(f"the label '{label}' is not one of the classes. {suggest(label, listed)}")
         return matches[0]
 
-    def encode(self, labels: list[str]) -> tuple[np.ndarray, list[str] | None]:
-        """int64 (examples,), and the name of each class."""
-        found = set(labels)
-        numeric = all(_WHOLE.fullmatch(label) for label in found)
-        classes = self.listed or sorted(found, key=int if numeric else str.casefold)
+    def ordered(self, found: set[str]) -> list[str]:
+        are_numbers = all(_INTEGER.fullmatch(label) for label in found)
+        classes = self.listed or sorted(sorted(found), key=int if are_numbers else str.casefold)
         if len(classes) < 2:
-            raise UserError(f"Every example has the label '{classes[0]}'. A task needs two classes or more.")
+            raise UserError(f"Every example has the label '{''.join(classes)}'. A task needs two classes or more.")
+        return classes
+
+    def encode(self, targets: list[str]) -> Encoded:
+        """int64 (examples,)"""
+        classes = self.ordered(set(targets))
         ids = {name: index for index, name in enumerate(classes)}
-        return np.array([ids[label] for label in labels], "<i8"), classes
+        return np.array([ids[label] for label in targets], "<i8"), classes
 
 
-class Values:
-    def __init__(self) -> None:
-        self._count: int | None = None
+class LabelSets(Coder):
+    """Any number of labels: a 0 or 1 for each class, a list of labels, or a text such as "drama|war"."""
+
+    def __init__(self, listed: list[str] | None) -> None:
+        self._labels = Labels(listed)
+        self.as_written = self._labels.as_written
+
+    def check(self, value: Any) -> list[str]:
+        if isinstance(value, str):  # Perhaps a list as Python or JSON prints it.
+            value = [part.strip(" \t'\"") for part in _LABEL_SEPARATORS.split(value.strip().strip("[]{}"))]
+            value = list(filter(None, value))
+        elif value is None or isinstance(value, set | frozenset):
+            value = list(value or ())
+        items = np.asarray(value, dtype=object).ravel()
+        return [_tidied(int(item) if isinstance(item, bool) else item) for item in items]
+
+    def encode(self, targets: list[list[str]]) -> Encoded:
+        """float32 (examples, classes), of 0s and 1s."""
+        width, spellings = len(targets[0]), {item for target in targets for item in target}
+        if width > 1 and all(len(target) == width for target in targets) and {*map(_standard, spellings)} <= {"0", "1"}:
+            classes = self._labels.listed or list(map(str, range(width)))
+            if len(classes) != width:
+                raise UserError(f"The targets have {width} columns, and there are {len(classes)} classes.")
+            return np.array(targets).astype("<f4"), classes
+        labels = {item: self._labels.check(item) for item in sorted(spellings)}
+        classes = self._labels.ordered(set(labels.values()))
+        ids = {name: index for index, name in enumerate(classes)}
+        present = np.zeros((len(targets), len(classes)), "<f4")
+        for row, target in zip(present, targets, strict=True):
+            row[[ids[labels[item]] for item in target]] = 1
+        return present, classes
+
+
+class Values(Coder):
+    _count: int | None = None
 
     def check(self, value: Any) -> np.ndarray:
         try:
@@ -92,12 +171,12 @@ class Values:
         except (TypeError, ValueError) as error:
             raise UserError(f"the target {value!r:.60} is not a number.") from error
         if not values.size or not np.isfinite(values).all():
-            raise UserError(_MISSING)
+            raise MissingTarget(_MISSING)
         self._count = self._count or len(values)
         if len(values) != self._count:
             raise UserError(f"the target has {len(values)} values, and the first had {self._count}.")
         return values
 
-    def encode(self, values: list[np.ndarray]) -> tuple[np.ndarray, list[str] | None]:
-        """float32 (examples, outputs), and no classes."""
-        return np.stack(values), None
+    def encode(self, targets: list[np.ndarray]) -> Encoded:
+        """float32 (examples, outputs)"""
+        return np.stack(targets), None

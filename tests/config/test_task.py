@@ -87,7 +87,7 @@ def test_regression_selects_the_least_error(load):
         (TABLE.replace("target", "targte") + BYTES, "'source.targte'. Did you mean 'target'"),
         (TABLE.replace(", target: sentiment", "") + BYTES, "'source.target' is required"),
         (TABLE.replace("path: reviews.csv, ", "") + BYTES, "'source.path' is required"),
-        (TABLE.replace("text", "[a, b, c]") + BYTES, "source.input must be a name"),
+        (TABLE.replace("text", "[a, [b]]") + BYTES, "source.input must be a name"),
         (TABLE.replace("reviews.csv", "{train: a, tset: b}") + BYTES, "Did you mean 'test'"),
         (TABLE + BYTES.replace("1024", "long"), "'input.max_length' has the wrong type"),
         (TABLE + BYTES.replace("1024", "1000000000"), "limit of 262,144"),

@@ -3,7 +3,7 @@ import pytest
 
 from lra_bench.config import task_schema as schema
 from lra_bench.data.encoders import encoder_for
-from lra_bench.data.encoders.real import bit_reversal
+from lra_bench.data.encoders.pixels import bit_reversal
 from lra_bench.data.targets import Labels
 from lra_bench.errors import UserError
 

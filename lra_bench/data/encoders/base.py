@@ -21,6 +21,14 @@ class Encoder:
     mean: list[float] | None = None
     std: list[float] | None = None
     image_shape: tuple[int, ...] | None = None  # Height, width and channels.
+    rate: int | None = None  # Of audio.
+    step_scale: list[list[float]] | None = None  # Of audio as S4 scales it: each step's mean, and each one's divisor.
+    end_tokens = 0  # How many steps `encode` appends.
+    notes: tuple[str, ...] = ()  # What `fit` found doubtful.
+
+    def steps(self, value: Any) -> int:
+        """How many the input has before any is cut off, and so how many tags it needs."""
+        raise NotImplementedError
 
     def clip(self, value: Any) -> tuple[bytes, bool]:
         """The part that is kept, and whether any was cut off."""

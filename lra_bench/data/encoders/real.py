@@ -1,28 +1,38 @@
-"""Images and series as steps of real values."""
+"""Series as steps of real values, and what images and audio share with them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from lra_bench.config import task_schema as schema
-from lra_bench.config.task_schema import MAX_LENGTH, as_list
+from lra_bench.config.task_schema import MAX_STEPS, as_list
 from lra_bench.data.encoders.base import Encoder, cut
+from lra_bench.data.statistics import mean_and_deviation
 from lra_bench.errors import UserError
 
+# Values this many deviations from zero keep fewer than four digits of their variation in float32.
+_FAR_FROM_ZERO = 2**12
+_LARGEST = float(np.finfo(np.float32).max)
 
-def _numbers(value: Any) -> np.ndarray:
+
+def numbers(value: Any) -> np.ndarray:
+    """As float64."""
     try:
-        with np.errstate(over="ignore"):
-            values = np.asarray(value).astype("<f4", casting="same_kind")
+        return np.asarray(value).astype("<f8", casting="same_kind")
     except (TypeError, ValueError) as error:
         raise UserError("the input must be real numbers, with the same count at every step.") from error
-    if not np.isfinite(values).all():
-        raise UserError("the input has a NaN or an infinite value. Fill it in or remove it.")
-    return values
 
 
-class _RealEncoder(Encoder):
+def require_finite(values: np.ndarray) -> None:
+    if not (np.abs(values) <= _LARGEST).all():
+        raise UserError(
+            "the input has a NaN or an infinite value. Fill it in or remove it. A series may end in NaNs, and "
+            "'input.missing: previous' fills its gaps."
+        )
+
+
+class RealEncoder(Encoder):
     def _set_channels(self, channels: int, spec: schema.Pixels | schema.Series) -> None:
         self.channels = channels
         for key in ("mean", "std"):
@@ -31,91 +41,68 @@ class _RealEncoder(Encoder):
                 raise UserError(f"the input has {channels} channel(s), and input.{key} has {len(values)} values.")
             setattr(self, key, values * (channels // len(values)))
 
-    def encode(self, clipped: bytes) -> np.ndarray:
-        return np.frombuffer(clipped, self.dtype).reshape(-1, self.channels or 1)
 
+class SampleEncoder(RealEncoder):
+    """`whole` keeps a series that is to be cut into windows, and so may be far longer than any example."""
 
-class SampleEncoder(_RealEncoder):
-    dtype = np.dtype("<f4")
+    clipped_dtype = np.dtype("<f8")
 
-    def __init__(self, spec: schema.Series) -> None:
-        self._spec = spec
+    def __init__(self, spec: schema.Series, whole: bool = False) -> None:
+        self._spec, self._whole = spec, whole
+
+    @property
+    def dtype(self) -> np.dtype:  # type: ignore[override]
+        is_far = (np.abs(self.mean or 0) > _FAR_FROM_ZERO * np.array(self.std or 1)).any()
+        return np.dtype("<f8" if is_far else "<f4")
+
+    def steps(self, value: Any) -> int:
+        return len(self._oriented(value))
 
     def clip(self, value: Any) -> tuple[bytes, bool]:
-        values = _numbers(value)
-        if values.ndim not in (1, 2):
-            raise UserError(f"a series must be (length) or (length, channels), and this one is {values.shape}.")
-        values, truncated = cut(values, self._spec.max_length)
-        channels = values[0].size
+        values = self._oriented(value)
+        known = np.flatnonzero(~np.isnan(values).all(axis=1))
+        values = values[: known[-1] + 1] if len(known) else values  # NaNs at the end are padding.
+        if self._spec.missing == "previous":
+            values = _filled(values)
+        require_finite(values)
+        if self._whole and len(values) > MAX_STEPS:
+            raise UserError(f"the series is longer than the limit of {MAX_STEPS:,} steps. Divide it.")
+        values, truncated = cut(values, MAX_STEPS if self._whole else self._spec.max_length)
+        channels = values.shape[1]
         if self.channels is None:
             self._set_channels(channels, self._spec)
         if channels != self.channels or not channels:
             raise UserError(f"the series has {channels} channel(s), and the first had {self.channels}.")
         return values.tobytes(), truncated
 
+    def _oriented(self, value: Any) -> np.ndarray:
+        """(length, channels)"""
+        values = numbers(value)
+        if values.ndim not in (1, 2):
+            raise UserError(f"a series must be (length) or (length, channels), and this one is {values.shape}.")
+        if values.ndim == 1:
+            return values[:, None]
+        return values.T if self._spec.channels_first else values
 
-def bit_reversal(length: int) -> np.ndarray:
-    """The numbers below `length`, in the order that counting with reversed bits meets them."""
-    order = np.zeros(1, np.int64)
-    while len(order) < length:
-        order = np.concatenate([2 * order, 2 * order + 1])
-    return order[order < length]
-
-
-class PixelEncoder(_RealEncoder):
-    def __init__(self, spec: schema.Pixels) -> None:
-        self._spec = spec
-        self._order: np.ndarray | slice = slice(None)
-
-    def clip(self, value: Any) -> tuple[bytes, bool]:
-        pixels = self.pixels(value)
-        if self.image_shape is None:
-            self._adopt(pixels.shape)
-        if pixels.shape != self.image_shape:
-            raise UserError(
-                f"the image is {pixels.shape} in height, width and channels, and the first was "
-                f"{self.image_shape}. Set input.resize: [height, width], or input.color: gray or rgb."
+    def fit(self, training: Iterable[bytes]) -> None:
+        mean, std = mean_and_deviation(map(self._unpacked, training))
+        if self._spec.standardize:
+            self.mean, self.std = mean, std
+        elif (np.abs(np.subtract(mean, self.mean or 0)) > _FAR_FROM_ZERO * np.array(std)).any():
+            self.notes = (
+                "The inputs lie so far from zero that float32 loses most of their variation. Set input.standardize: "
+                "true, or input.mean.",
             )
-        return pixels.reshape(-1, pixels.shape[2])[self._order].tobytes(), False
 
-    def pixels(self, value: Any) -> np.ndarray:
-        """uint8 (height, width, channels), in the task's colour and size."""
-        return self._converted(value if isinstance(value, Image.Image) else self._levels(value))
+    def encode(self, clipped: bytes) -> np.ndarray:
+        return self._unpacked(clipped).astype(self.dtype)
 
-    def _adopt(self, shape: tuple[int, ...]) -> None:
-        length = shape[0] * shape[1]
-        if not 0 < length <= MAX_LENGTH:
-            raise UserError(f"the image has {length:,} pixels; the limit is {MAX_LENGTH:,}. Set input.resize.")
-        self.image_shape = shape
-        self._set_channels(shape[2], self._spec)
-        if self._spec.order == "bit-reversal":
-            self._order = bit_reversal(length)
+    def _unpacked(self, clipped: bytes) -> np.ndarray:
+        return np.frombuffer(clipped, self.clipped_dtype).reshape(-1, self.channels or 1)
 
-    @staticmethod
-    def _levels(value: Any) -> np.ndarray:
-        if not (isinstance(value, np.ndarray) and value.dtype == np.uint8):
-            value = _numbers(value)
-            if (value != value.clip(0, 255).round()).any():
-                raise UserError("pixels must be whole numbers from 0 to 255. Use input.kind: series for others.")
-        if not 1 <= value.ndim <= 3 or (value.ndim == 3 and value.shape[2] > 4):
-            raise UserError(f"an image must be (height, width) or (height, width, channels), not {value.shape}.")
-        return np.atleast_2d(value.astype(np.uint8, copy=False))
 
-    def _converted(self, image: Image.Image | np.ndarray) -> np.ndarray:
-        """(height, width, channels), through Pillow as in torchvision's transforms."""
-        color, size = self._spec.color, self._spec.resize
-        if isinstance(image, np.ndarray):
-            if color is None and size is None:
-                return np.atleast_3d(image)
-            image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
-        if image.mode.startswith(("I", "F")):
-            raise UserError("the image has more than 8 bits a pixel. Convert it, or supply arrays as a series.")
-        if image.mode in ("LA", "RGBA"):
-            *colors, alpha = np.ptp(np.asarray(image), axis=(0, 1))
-            if alpha and not any(colors):
-                raise UserError("the image is drawn only in its transparency, which is not read. Give it a background.")
-        is_gray = color == "gray" if color else image.mode in ("1", "L", "LA")
-        image = image.convert("L" if is_gray else "RGB")
-        if size is not None:
-            image = image.resize((size[1], size[0]), Image.Resampling.BILINEAR)
-        return np.atleast_3d(np.asarray(image))
+def _filled(values: np.ndarray) -> np.ndarray:
+    """Each NaN takes the last known value of its channel or, at the start, the first."""
+    import pandas as pd
+
+    return pd.DataFrame(values).ffill().bfill().to_numpy()

@@ -22,6 +22,10 @@ def _text(value: Any) -> str:
     return value
 
 
+def _bytes(value: Any) -> bytes:
+    return value if isinstance(value, bytes) else _text(value).encode()
+
+
 class ByteEncoder(Encoder):
     """UTF-8 bytes, shifted by one so that 0 pads."""
 
@@ -31,8 +35,11 @@ class ByteEncoder(Encoder):
     def __init__(self, spec: schema.Bytes) -> None:
         self._limit = spec.max_length
 
+    def steps(self, value: Any) -> int:
+        return len(_bytes(value))
+
     def clip(self, value: Any) -> tuple[bytes, bool]:
-        return cut(value if isinstance(value, bytes) else _text(value).encode(), self._limit)
+        return cut(_bytes(value), self._limit)
 
     def encode(self, clipped: bytes) -> np.ndarray:
         return np.frombuffer(clipped, np.uint8).astype(self.dtype) + 1
@@ -43,7 +50,8 @@ class _VocabularyEncoder(Encoder):
 
     def __init__(self, spec: schema.Characters) -> None:
         self._spec = spec
-        self._limit = spec.max_length and spec.max_length - spec.end_token
+        self.end_tokens = 1 if spec.end_token else 0
+        self._limit = spec.max_length and spec.max_length - self.end_tokens
 
     def fit(self, training: Iterable[bytes]) -> None:
         counts = self._count(training)
@@ -69,6 +77,9 @@ def _code_points(clipped: bytes) -> np.ndarray:
 class CharacterEncoder(_VocabularyEncoder):
     _CODE_POINTS = 0x110000
 
+    def steps(self, value: Any) -> int:
+        return len(_text(value))
+
     def clip(self, value: Any) -> tuple[bytes, bool]:
         text, truncated = cut(_text(value), self._limit)
         return text.encode(), truncated
@@ -93,6 +104,9 @@ class WordEncoder(_VocabularyEncoder):
     def __init__(self, spec: schema.Tokens) -> None:
         super().__init__(spec)
         self._tokenize: Callable[[str], Any] | None = import_object(spec.tokenizer) if spec.tokenizer else None
+
+    def steps(self, value: Any) -> int:
+        return len(self._tokens(value))
 
     def clip(self, value: Any) -> tuple[bytes, bool]:
         tokens, truncated = cut(self._tokens(value), self._limit)

@@ -10,8 +10,8 @@ import numpy as np
 
 from lra_bench.config.task_sources import PathfinderFiles
 from lra_bench.data.archives import decode, walk
+from lra_bench.data.media import open_image
 from lra_bench.data.reading import Example, Origin, Reading, numbered
-from lra_bench.data.sources.images import open_image
 from lra_bench.data.sources.named_files import innermost, require_all
 from lra_bench.data.spool import Spool
 from lra_bench.errors import UserError

@@ -1,0 +1,193 @@
+"""The first pass of an import: check each example, park its input on disk, and deal the examples into splits."""
+
+import dataclasses
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lra_bench.config.task import Task
+from lra_bench.config.task_schema import UNLABELLED, Window
+from lra_bench.config.task_sources import SPLITS
+from lra_bench.data import splits
+from lra_bench.data.encoders import Encoder
+from lra_bench.data.integrity import short_hash
+from lra_bench.data.progress import counted
+from lra_bench.data.reading import Example, Origin, Reading, abridged, at
+from lra_bench.data.spool import Spool
+from lra_bench.data.tags import Tags
+from lra_bench.data.targets import Coder, Labels, LabelSets, MissingTarget, Values
+from lra_bench.errors import UserError
+
+
+@dataclass(slots=True)
+class Row:
+    """What stays in memory of an example, or of a series that holds many windows."""
+
+    split: str  # As the source gave it.
+    target: Any  # A `MissingTarget` until its whole split has been seen.
+    places: tuple[int, ...]  # Of its sequences in the spool; none if it was skipped.
+    hashes: tuple[bytes, ...]  # Before encoding, which makes all unknown symbols alike.
+    truncated: bool
+    origin: Origin
+    group: str | None
+
+
+def collect(examples: Iterable[Example], reading: Reading, encoder: Encoder, spool: Spool) -> tuple[list[Row], Coder]:
+    task, rows = reading.task, []
+    coder: Coder | None = None
+    parts = 0
+    for example in counted(examples, f"Reading {task.name}"):
+        coder = coder or _coder(task, task.classes or reading.classes)  # Which the reader has set by now, if ever.
+        parts = parts or len(example.inputs)
+        with at(example.origin):
+            if len(example.inputs) not in (0, parts):
+                raise UserError("single and paired inputs are mixed.")
+            if parts == 2 and (task.window or task.objective == "tagging"):
+                raise UserError("windows and tags need one sequence, not a pair. Set source.paired: false.")
+            clipped = [encoder.clip(value) for value in example.inputs]
+            target = _checked_target(example, coder, encoder) if clipped else None
+        places = tuple(spool.append(content) for content, _ in clipped)
+        hashes = tuple(short_hash(content) for content, _ in clipped)
+        truncated = any(was_cut for _, was_cut in clipped)
+        rows.append(Row(example.split, target, places, hashes, truncated, example.origin, example.group))
+    if coder is None:
+        raise UserError(f"The source of the task '{task.name}' has no examples.")
+    _require_declared_splits(rows, task)
+    rows = _without_unlabelled_splits(rows, reading)
+    _require_shared_classes(rows, reading)
+    return rows, coder
+
+
+def _coder(task: Task, listed: list[str] | None) -> Coder:
+    if task.objective in (*UNLABELLED, "forecast"):
+        return Coder()
+    if task.objective == "tagging":
+        return Tags(listed, task.tags)
+    if task.window:  # Each window takes the target of its last step.
+        return Tags(listed, "values" if task.objective == "regression" else "classes", all_scored=True)
+    if task.objective == "regression":
+        return Values()
+    return LabelSets(listed) if task.objective == "multilabel" else Labels(listed)
+
+
+def _checked_target(example: Example, coder: Coder, encoder: Encoder) -> Any:
+    try:
+        target = coder.check(example.target)
+    except MissingTarget as fault:
+        if example.split == "train":
+            raise
+        return fault.with_traceback(None)
+    if isinstance(coder, Tags) and len(target) != (steps := encoder.steps(example.inputs[0])):
+        raise UserError(f"the input has {steps:,} step(s), and the target has {len(target):,}. Give one for each.")
+    return target
+
+
+def _require_declared_splits(rows: list[Row], task: Task) -> None:
+    declared = getattr(task.source, "path", None)
+    if isinstance(declared, dict) and (empty := min(declared.keys() - {row.split for row in rows}, default=None)):
+        raise UserError(f"source.path.{empty} has no examples. Fill it, or leave it out to cut {empty} from train.")
+
+
+def _without_unlabelled_splits(rows: list[Row], reading: Reading) -> list[Row]:
+    """A competition's test set has no targets, or -1 for each."""
+    minus_one_is_real = any(_is_minus_one(row.target) for row in rows if row.split == "train")
+    for split in ("val", "test"):
+        members = [row for row in rows if row.split == split and row.places]
+        missing = [row for row in members if isinstance(row.target, MissingTarget)]
+        stand_ins = 0 if minus_one_is_real else sum(_is_minus_one(row.target) for row in members)
+        if members and len(missing) + stand_ins == len(members):
+            rows = [row for row in rows if row.split != split]
+            reading.notes.append(
+                f"The source's {split} split is unlabelled, so its {len(members):,} examples are left out and {split} "
+                f"is cut from train. To label them, give `lra-bench predict` their file: {_files(members)[0]}"
+            )
+        elif missing:
+            raise UserError(f"{missing[0].origin}: {missing[0].target}")
+    return rows
+
+
+def _is_minus_one(target: Any) -> bool:
+    return bool((target == -1).all()) if isinstance(target, np.ndarray) else target == "-1"
+
+
+def _require_shared_classes(rows: list[Row], reading: Reading) -> None:
+    task = reading.task
+    if task.objective == "classification" and not (task.classes or reading.classes or task.window):
+        labels = {split: {row.target for row in rows if row.split == split and row.places} for split in SPLITS}
+        for split in SPLITS:
+            if labels["train"] and labels[split] and labels["train"].isdisjoint(labels[split]):
+                raise UserError(
+                    f"The {split} split shares no class with train: it has '{min(labels[split])}', and train has "
+                    f"'{min(labels['train'])}'. Spell the labels alike, or list them under 'classes'."
+                )
+
+
+def in_splits(rows: list[Row], reading: Reading, encoder: Encoder, spool: Spool) -> dict[str, list[Row]]:
+    task, groups = reading.task, [row.group for row in rows]
+    has_groups = any(group is not None for group in groups)
+    in_time = task.window and (task.splits.in_time or task.splits.ends or not has_groups)
+    if in_time:
+        dealt = {split: [row for row in rows if row.split == split] for split in SPLITS}
+    else:
+        usable, labels = np.array([bool(row.places) for row in rows]), [row.target for row in rows]
+        members = splits.assign([row.split for row in rows], usable, task.splits, groups, labels)
+        dealt = {split: [rows[index] for index in members[split]] for split in SPLITS}
+        if shared := {row.group for row in dealt["train"]} & {row.group for row in dealt["test"] + dealt["val"]} - {
+            None
+        }:
+            reading.notes.append(f"The source's own splits share these groups: {abridged(sorted(map(str, shared)))}.")
+    return _as_stretches(dealt, task.window, reading, encoder, spool) if task.window else dealt
+
+
+def _as_stretches(
+    dealt: dict[str, list[Row]], window: Window, reading: Reading, encoder: Encoder, spool: Spool
+) -> dict[str, list[Row]]:
+    """Cut the splits that are still empty from the end of each training series."""
+    shares, needed = reading.task.splits, window.context + window.horizon
+    lacking = [split for split in ("val", "test") if not dealt[split]]
+    if shares.ends and len(lacking) < 2:
+        raise UserError("The source has splits of its own, so remove splits.ends.")
+    kept: dict[str, list[Row]] = {split: [] for split in SPLITS}
+    too_short = []
+    for given, members in dealt.items():
+        for row in members:
+            series = np.frombuffer(spool[row.places[0]], "<f8").reshape(-1, encoder.channels or 1)
+            with at(row.origin):
+                cuts = splits.stretches(len(series), shares, lacking, window) if given == "train" else None
+            for split, steps in (cuts or {given: range(len(series))}).items():
+                if len(steps) < needed:
+                    too_short.append(f"{row.origin} ({split}: {len(steps):,})")
+                else:
+                    kept[split].append(_stretch(row, series, steps, spool))
+    fault = f"One window takes {needed:,} steps, and these have fewer: {abridged(too_short)}."
+    if empty := [split for split in SPLITS if not kept[split]]:
+        raise UserError(f"{fault} That leaves none for {empty[0]}. Shorten the window, or change 'splits'.")
+    if too_short:
+        reading.notes.append(f"{fault} They are left out.")
+    return kept
+
+
+def _stretch(row: Row, series: np.ndarray, steps: range, spool: Spool) -> Row:
+    content = series[steps.start : steps.stop].tobytes()
+    return dataclasses.replace(
+        row,
+        target=None if row.target is None else row.target[steps.start : steps.stop],
+        places=(spool.append(content),),
+        hashes=(short_hash(content),),
+        origin=Origin(str(row.origin), steps.start + 1, "step {}"),
+    )
+
+
+def provenance(dealt: dict[str, list[Row]]) -> dict[str, list[str]]:
+    """For each split, the files or the folder that it came from."""
+    return {split: _files(rows) for split, rows in dealt.items()}
+
+
+def _files(rows: list[Row]) -> list[str]:
+    if rows[0].origin.row is None:  # A file is an example.
+        shared = posixpath.commonprefix([row.origin.file for row in rows])
+        return ["".join(shared.rpartition("/")[:2]) or "."]
+    return list(dict.fromkeys(row.origin.file for row in rows))

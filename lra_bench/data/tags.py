@@ -1,0 +1,96 @@
+"""A class, or one or more values, for each step of a sequence."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from lra_bench.data.prepared import UNSCORED
+from lra_bench.data.targets import Coder, Encoded, Labels
+from lra_bench.errors import UserError
+
+MAX_CLASSES = 2**15
+_INT32 = np.iinfo(np.int32)
+
+
+class Tags(Coder):
+    """`kind` is "classes", "values", or None to take whole numbers and words for classes.
+
+    -100 and NaN mark a step that is not scored. With `all_scored`, neither has that meaning.
+    """
+
+    def __init__(self, listed: list[str] | None, kind: str | None, all_scored: bool = False) -> None:
+        self._labels, self._all_scored = Labels(listed), all_scored
+        self._kind = "classes" if listed else kind
+        self._width: int | None = None
+        self._names: dict[Any, str | None] = {} if all_scored else {UNSCORED: None, str(UNSCORED): None, "": None}
+        self.as_written = self._labels.as_written
+
+    def check(self, value: Any) -> np.ndarray:
+        """(length, width): words, int32 if all are whole numbers, or else float32."""
+        try:
+            tags = np.atleast_1d(value.split() if isinstance(value, str) else value)
+        except ValueError as error:
+            raise UserError("the target must have the same count of values at every step.") from error
+        if tags.ndim > 2 or not tags.size:
+            raise UserError(f"the target must be (length) or (length, values), and this one is {tags.shape}.")
+        tags = self._typed(tags.reshape(len(tags), -1))
+        self._width = self._width or tags.shape[1]
+        if tags.shape[1] != (1 if self._kind == "classes" else self._width):
+            raise UserError(f"the target has {tags.shape[1]} values a step, which is not as many as it should have.")
+        if tags.dtype.kind == "U" or self._kind == "classes":
+            self._name(tags)
+        return tags
+
+    def _typed(self, tags: np.ndarray) -> np.ndarray:
+        if tags.dtype.kind not in "biuf":
+            words = np.char.strip(np.where(tags.astype(object) == None, "", tags).astype(str))  # noqa: E711
+            if self._kind != "classes":
+                with suppress(ValueError):
+                    return self._typed(np.where(words == "", "nan", words).astype(float))
+            if self._kind == "values" or words.shape[1] > 1:
+                raise UserError("the target must be numbers.")
+            return words
+        with np.errstate(over="ignore"):
+            if np.isinf(tags.astype("<f4")).any() or (self._all_scored and np.isnan(tags).any()):
+                raise UserError("the target has a missing or infinite value. Fill it in.")
+        tags = np.where(np.isnan(tags), UNSCORED, tags) if tags.dtype.kind == "f" else tags.astype(np.int64)
+        is_whole = (tags == tags.round().clip(_INT32.min, _INT32.max)).all()
+        return tags.astype("<i4" if is_whole else "<f4")
+
+    def _name(self, tags: np.ndarray) -> None:
+        for tag in np.unique(tags).tolist():
+            if tag not in self._names:
+                self._names[tag] = self._labels.check(tag)
+        if len(self._names) > MAX_CLASSES:
+            raise UserError(f"the tags have more than the limit of {MAX_CLASSES:,} classes. Is 'tags: values' meant?")
+
+    def encode(self, targets: list[np.ndarray]) -> Encoded:
+        """End to end: int16 (steps,) classes, or float32 (steps, width) values."""
+        kinds = {tags.dtype.kind for tags in targets}
+        are_values = "U" not in kinds and ("f" in kinds or self._width != 1)
+        if self._kind == "values" or (self._kind is None and are_values):
+            values = np.concatenate(targets, dtype="<f4", casting="unsafe")
+            if not self._all_scored:
+                values[(values == UNSCORED).any(axis=1)] = np.nan
+            return values, None
+        for tags in targets if self._kind is None else ():
+            self._name(tags)
+        classes = self._labels.ordered({name for name in self._names.values() if name is not None})
+        ids = {name: index for index, name in enumerate(classes)}
+        by_tag = {tag: UNSCORED if name is None else ids[name] for tag, name in self._names.items()}
+        return np.concatenate([_looked_up(tags.ravel(), by_tag) for tags in targets]), classes
+
+
+def _looked_up(tags: np.ndarray, ids: dict[Any, int]) -> np.ndarray:
+    distinct, places = np.unique(tags, return_inverse=True)
+    return np.array([ids[tag] for tag in distinct.tolist()], "<i2")[places]
+
+
+def fitted(tags: np.ndarray, kept: int, length: int) -> np.ndarray:
+    """The first `kept` of a sequence's tags, and then unscored ones up to `length`."""
+    return np.concatenate([tags[:kept], np.full((length - kept, tags.shape[1]), UNSCORED, np.int32)], dtype=_wide(tags))
+
+
+def _wide(tags: np.ndarray) -> np.dtype:
+    return np.result_type(tags, np.array(str(UNSCORED))) if tags.dtype.kind == "U" else tags.dtype

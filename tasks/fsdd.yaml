@@ -1,0 +1,4 @@
+description: Free Spoken Digit Dataset. A digit from raw audio at 8 kHz.
+source: {kind: fsdd}
+input: {kind: audio, rate: 8000, max_length: 8192, scale: clip}
+splits: {stratify: true}   # The data has no validation set.
