@@ -94,7 +94,7 @@ def load_task(reference: str) -> Task:
 
 
 def _usual_mode(metric: str) -> str:
-    return "max" if metric in ("accuracy", "f1") else "min"
+    return "max" if metric in ("accuracy", "f1", "exact_match") else "min"
 
 
 def redefines_bundled_task(task: Task) -> bool:

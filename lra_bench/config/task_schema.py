@@ -27,6 +27,13 @@ STANDARD_METRICS = {
     "masked": "loss",
     "next_step": "loss",
 }
+FURTHER_METRICS = {
+    "tagging": ("mse",),
+    "multilabel": ("exact_match",),
+    "forecast": ("mae", "standardized_mse", "standardized_mae"),
+    "masked": ("accuracy", "mse"),
+    "next_step": ("accuracy", "mse"),
+}
 UNLABELLED = ("masked", "next_step")  # These make their targets of the inputs.
 
 
@@ -298,7 +305,7 @@ def standard_metric(objective: str, has_classes: bool = True) -> str:
 
 
 def _check_scoring(task: Definition) -> None:
-    always = [*dict.fromkeys([standard_metric(task.objective), standard_metric(task.objective, False), "loss"])]
+    always = [*dict.fromkeys([standard_metric(task.objective), *FURTHER_METRICS.get(task.objective, ()), "loss"])]
     for name, metric in task.metrics.items():
         if name in (*always, "examples"):
             raise UserError(f"metrics.{name} is always reported. Give your metric another name.")

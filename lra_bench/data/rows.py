@@ -135,9 +135,8 @@ def in_splits(rows: list[Row], reading: Reading, encoder: Encoder, spool: Spool)
         usable, labels = np.array([bool(row.places) for row in rows]), [row.target for row in rows]
         members = splits.assign([row.split for row in rows], usable, task.splits, groups, labels)
         dealt = {split: [rows[index] for index in members[split]] for split in SPLITS}
-        if shared := {row.group for row in dealt["train"]} & {row.group for row in dealt["test"] + dealt["val"]} - {
-            None
-        }:
+        held_out = {row.group for row in dealt["val"] + dealt["test"]} - {None}
+        if shared := held_out & {row.group for row in dealt["train"]}:
             reading.notes.append(f"The source's own splits share these groups: {abridged(sorted(map(str, shared)))}.")
     return _as_stretches(dealt, task.window, reading, encoder, spool) if task.window else dealt
 

@@ -10,7 +10,7 @@ from lra_bench.errors import UserError
 
 def encoded(spec, value, training=()):
     encoder = encoder_for(spec)
-    encoder.fit(encoder.clip(text)[0] for text in training)
+    encoder.fit(encoder.clip(text)[0] for text in training or [value])
     clipped, truncated = encoder.clip(value)
     return encoder.encode(clipped).tolist(), truncated
 

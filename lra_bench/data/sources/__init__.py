@@ -33,7 +33,7 @@ _READERS = {
 _IDX_FILES = "train-images-idx3-ubyte, train-labels-idx1-ubyte, t10k-images-idx3-ubyte and t10k-labels-idx1-ubyte"
 _NEEDED = {
     "fsdd": "the recordings folder of the repository Jakobovski/free-spoken-digit-dataset on GitHub",
-    "speech-commands": "speech_commands_v0.02.tar.gz (a folder for each word, validation_list.txt and testing_list.txt)",
+    "speech-commands": "speech_commands_v0.02.tar.gz (the words' folders, validation_list.txt and testing_list.txt)",
     "idx": _IDX_FILES,
     "mnist": _IDX_FILES,
     "cifar10": "cifar-10-python.tar.gz or cifar-10-binary.tar.gz (data_batch_1 to 5, and test_batch)",

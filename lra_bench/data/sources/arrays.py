@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from lra_bench.config.task_schema import as_list
+from lra_bench.config.task_schema import UNLABELLED, as_list
 from lra_bench.config.task_sources import SPLITS, ArraySource
 from lra_bench.data.reading import Example, Origin, Reading
 from lra_bench.data.sources.given_splits import SPLIT_NAMES, paths_by_split, split_in
@@ -34,7 +34,7 @@ def read(reading: Reading) -> Iterator[Example]:
         if first in found or not in_splits:
             in_splits = {unnamed: found, **in_splits}
         for split, places in in_splits.items():
-            yield from _examples(source, places, split, where)
+            yield from _examples(source, places, split, where, reading.task.objective not in (*UNLABELLED, "forecast"))
 
 
 def _key(name: object) -> str:

@@ -53,10 +53,8 @@ def _examples(reading: Reading, given: str | None, paths: list[Path], spool: Spo
         elif match is None:
             fault = "does not fit source.pattern"
         elif value := file_content(spool[place], kind, origin):
-            fields = match.groupdict()
-            yield Example(
-                (value,), fields.get("label", parts[split_levels]), split, Origin(origin), fields.get("group")
-            )
+            fields = {"label": parts[split_levels]} | match.groupdict()
+            yield Example((value,), fields["label"], split, Origin(origin), fields.get("group"))
             continue
         else:
             fault = "empty or unreadable"

@@ -14,9 +14,7 @@ from lra_bench.errors import UserError
 
 _DIGIT = re.compile(r"(?:^|/)(\d_[^/_]+_\d+\.wav)$", re.IGNORECASE)
 _TEST_TAKES = range(5)
-_FSDD_SHA256 = (
-    "45a9b976ba3397a2fd5c70a9f2e43c34f442a3a6be47392ecfc41174b678f37e"  # Of the names and contents, in order.
-)
+_FSDD_SHA256 = "45a9b976ba3397a2fd5c70a9f2e43c34f442a3a6be47392ecfc41174b678f37e"  # Of names and contents.
 
 WORDS = (
     "backward bed bird cat dog down eight five follow forward four go happy house learn left marvin nine no off on "

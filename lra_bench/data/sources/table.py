@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from lra_bench.config.task import Task
-from lra_bench.config.task_schema import as_list
+from lra_bench.config.task_schema import UNLABELLED, as_list
 from lra_bench.config.task_sources import TEXT_INPUTS, TableSource
 from lra_bench.data.archives import plain_name, walk
 from lra_bench.data.reading import Example, Origin, Reading, at
@@ -69,6 +69,8 @@ def _copies(paths: list[Path], scratch: Path, encoding: str) -> list[table_files
 
 def _target(cells: dict[str, Any], columns: Columns, task: Task) -> list[Any]:
     source = cast(TableSource, task.source)
+    if task.objective in UNLABELLED:
+        return []
     names = [column for name in as_list(source.target) for column in columns.expanded[str(name)]]
     if task.objective == "regression":
         return [_number(cells[name], name, source.decimal) for name in names]

@@ -156,8 +156,8 @@ def test_files_of_another_type_are_listed_once(new_task, tmp_path):
         assert data.statistics["skipped"] == ["x/photo.heic (wrong type of file)"]
 
 
-def test_an_image_drawn_only_in_its_transparency_is_refused(new_task, tmp_path):
-    ink = np.dstack([np.zeros((4, 4, 3), np.uint8), noise(1, 4, 4)[0]])
+def test_white_ink_on_a_transparent_ground_is_refused(new_task, tmp_path):
+    ink = np.dstack([np.full((4, 4, 3), 255, np.uint8), noise(1, 4, 4)[0]])
     as_folder(tmp_path / "images", {f"{label}/{n}.png": png(ink) for label in "xy" for n in range(5)})
     with pytest.raises(UserError, match=r"0\.png: .*transparency"):
         prepare(new_task(source={"kind": "folder", "path": "images"}, input={"kind": "pixels"}))

@@ -131,7 +131,7 @@ def test_quotes_may_be_ordinary_characters(read):
         ("text,label,s\na,x,later\n", {"split": "s"}, "row 2: the split 'later'"),
         ("text,label\na,1\nb,nan\n", {"objective": "regression"}, "row 3: the target is missing"),
         ("text;label\na;1,5\n", {"objective": "regression"}, "row 2: .*source.decimal"),
-        ("text,label\n1 2,x\n1 NaN,y\n", {"kind": "series"}, "row 3: the input has a NaN"),
+        ("text,label\n1 2,x\n1 NaN 2,y\n", {"kind": "series"}, "row 3: the input has a NaN"),
         ("text;label\n1,5 2,5;x\n", {"kind": "series"}, "row 2: .* not a number"),
         ('{"text": "a", "label": 1}\n\n{"text": "b"}\n', {"name": "t.jsonl"}, "row 3 has no column 'label'"),
         ('{"text": "a", "label": null}\n', {"name": "t.jsonl"}, "row 1: the target is missing"),
