@@ -1,7 +1,7 @@
 """A `python` that has already imported torch and Lightning, which otherwise take most of a short command's time.
 
-`python tests/warm.py serve SOCKET` forks for each command. `python tests/warm.py SOCKET SCRIPT ...` runs a script there,
-in the caller's folder and environment and on its streams. The project itself is imported afresh every time.
+`python tests/warm.py serve SOCKET` forks for each command. `python tests/warm.py SOCKET SCRIPT ...` runs a script
+there, in the caller's folder and environment and on its streams. The project itself is imported afresh every time.
 """
 
 import atexit

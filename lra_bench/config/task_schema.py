@@ -7,13 +7,12 @@ from typing import Any
 
 from lra_bench.config import task_sources as sources
 from lra_bench.config.augment import Augment
+from lra_bench.config.source import MAX_LENGTH, require_range
 from lra_bench.config.structured import operational
-from lra_bench.config.task_sources import KINDS, SPLITS, Source
+from lra_bench.config.task_sources import KINDS, Source
 from lra_bench.errors import UserError, require_choice
 from lra_bench.imports import is_import_path
 
-MAX_LENGTH = 2**18
-MAX_GENERATED = 10_000_000
 MAX_STEPS = 10_000_000  # Of a series that is cut into windows.
 MAX_RATE = 384_000
 
@@ -179,9 +178,9 @@ def _check_window(task: Definition) -> None:
         raise UserError("'objective: forecast' and a horizon go together, as in 'window: {context: 336, horizon: 96}'.")
     if window is None:
         return
-    _require_range("window.context", window.context, 1, MAX_LENGTH)
-    _require_range("window.horizon", window.horizon, 0, MAX_LENGTH)
-    _require_range("window.stride", window.stride, 1, MAX_STEPS)
+    require_range("window.context", window.context, 1, MAX_LENGTH)
+    require_range("window.horizon", window.horizon, 0, MAX_LENGTH)
+    require_range("window.stride", window.stride, 1, MAX_STEPS)
     if task.input.kind != "series" or task.input.max_length is not None:
         raise UserError("A window needs 'input: {kind: series}', with window.context in place of input.max_length.")
     if task.objective == "multilabel":
@@ -192,7 +191,7 @@ def _check_splits(task: Definition) -> None:
     splits = task.splits
     if not (splits.val > 0 and splits.test > 0 and splits.val + splits.test < 1):
         raise UserError("splits.val and splits.test are shares: each above 0, and together below 1.")
-    _require_range("splits.seed", splits.seed, 0, 2**63 - 1)
+    require_range("splits.seed", splits.seed, 0, 2**63 - 1)
     if splits.stratify and (task.objective != "classification" or task.window):
         raise UserError("splits.stratify needs one class for each example, and no window.")
     if (splits.ends is not None or splits.in_time) and not task.window:
@@ -201,14 +200,9 @@ def _check_splits(task: Definition) -> None:
         raise UserError("splits.ends must be three rising numbers: the steps at which train, val and test end.")
 
 
-def _require_range(key: str, value: int, low: int, high: int) -> None:
-    if not low <= value <= high:
-        raise UserError(f"{key} must be from {low:,} up to the limit of {high:,}; it is {value:,}.")
-
-
 def _check_source(source: Source) -> None:
     if isinstance(source, sources.Generated):
-        _check_generated(source)
+        source.check()
     if isinstance(source, sources.Files):
         _check_files(source)
     if isinstance(source, sources.TableSource | sources.ArraySource):
@@ -254,25 +248,10 @@ def _check_files(source: sources.Files) -> None:
             raise UserError("Each source.download needs urls, and a checksum such as 'sha256:' and 64 digits.")
 
 
-def _check_generated(source: sources.Generated) -> None:
-    for split in SPLITS:
-        _require_range(f"source.size.{split}", getattr(source.size, split), 1, MAX_GENERATED)
-    _require_range("source.seed", source.seed, 0, 2**63 - 1)
-    if isinstance(source, sources.Delay):
-        _require_range("source.length", source.length, 1, MAX_LENGTH)
-        _require_range("source.lag", source.lag, 0, source.length - 1)
-        _require_range("source.hold", source.hold, 1, source.length)
-        _require_range("source.symbols", source.symbols, 2, 10_000)
-    if isinstance(source, sources.GeneratedListOps):
-        _require_range("source.max_length", source.max_length, 1, MAX_LENGTH)
-    if isinstance(source, sources.GeneratedPathfinder):
-        source.style.check()
-
-
 def _check_input(spec: Input) -> None:
     if isinstance(spec, Bytes | Characters | Series) and spec.max_length is not None:
         shortest = 2 if isinstance(spec, Characters) and spec.end_token else 1
-        _require_range("input.max_length", spec.max_length, shortest, MAX_LENGTH)
+        require_range("input.max_length", spec.max_length, shortest, MAX_LENGTH)
     if isinstance(spec, Pixels | Series):
         for key in ("mean", "std"):
             values = as_list(getattr(spec, key))
@@ -287,7 +266,7 @@ def _check_input(spec: Input) -> None:
     if isinstance(spec, Audio):
         require_choice("input.scale", spec.scale, ("clip", "none", "s4"))
         if spec.rate is not None:
-            _require_range("input.rate", spec.rate, 1, MAX_RATE)
+            require_range("input.rate", spec.rate, 1, MAX_RATE)
         if spec.scale == "s4" and (spec.max_length is None or spec.standardize):
             raise UserError("input.scale: s4 pads to input.max_length, which it needs, and standardizes by itself.")
     if isinstance(spec, Pixels):
@@ -297,7 +276,7 @@ def _check_input(spec: Input) -> None:
         if spec.resize is not None:
             if len(spec.resize) != 2 or min(spec.resize) < 1:
                 raise UserError("input.resize must be [height, width].")
-            _require_range("The number of pixels in input.resize", math.prod(spec.resize), 1, MAX_LENGTH)
+            require_range("The number of pixels in input.resize", math.prod(spec.resize), 1, MAX_LENGTH)
 
 
 def standard_metric(objective: str, has_classes: bool = True) -> str:

@@ -3,15 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from lra_bench.config.pathfinder_style import PathfinderStyle
+from lra_bench.config import generated_sources as generated
+from lra_bench.config.generated_sources import Generated as Generated
+from lra_bench.config.source import SPLITS as SPLITS
+from lra_bench.config.source import Source as Source
 from lra_bench.config.structured import names, operational
-
-SPLITS = ("train", "val", "test")
-
-
-@dataclass
-class Source:
-    kind: str
 
 
 @dataclass
@@ -82,40 +78,6 @@ class Python(Source):
     path: Any = operational(None)  # Passed to the function, and watched for edits.
 
 
-@dataclass
-class Size:
-    train: int = 8000
-    val: int = 1000
-    test: int = 1000
-
-
-@dataclass
-class Generated(Source):
-    size: Size = field(default_factory=Size)
-    seed: int = 0
-
-
-@dataclass
-class Delay(Generated):
-    length: int = 256
-    lag: int = 200
-    hold: int = 16
-    symbols: int = 8
-
-
-@dataclass
-class GeneratedListOps(Generated):
-    min_length: int = 500
-    max_length: int = 2000
-    max_depth: int = 10
-    max_args: int = 10
-
-
-@dataclass
-class GeneratedPathfinder(Generated):
-    style: PathfinderStyle = field(default_factory=PathfinderStyle)
-
-
 @dataclass(frozen=True)
 class Kind:
     schema: type[Source]
@@ -142,7 +104,12 @@ KINDS = {
     "listops": Kind(Files, TEXT_INPUTS),
     "aan": Kind(Files, TEXT_INPUTS),
     "pathfinder": Kind(PathfinderFiles, ("pixels",)),
-    "delay": Kind(Delay, ("tokens",)),
-    "listops-generated": Kind(GeneratedListOps, TEXT_INPUTS),
-    "pathfinder-generated": Kind(GeneratedPathfinder, ("pixels",)),
+    "delay": Kind(generated.Delay, ("tokens",)),
+    "listops-generated": Kind(generated.GeneratedListOps, TEXT_INPUTS),
+    "pathfinder-generated": Kind(generated.GeneratedPathfinder, ("pixels",)),
+    "copying": Kind(generated.Copying, ("tokens",)),
+    "induction-heads": Kind(generated.InductionHeads, ("tokens",)),
+    "mqar": Kind(generated.Mqar, ("tokens",)),
+    "parity": Kind(generated.Parity, ("tokens",)),
+    "adding": Kind(generated.Adding, ("series",)),
 }

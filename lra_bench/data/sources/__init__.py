@@ -29,6 +29,7 @@ _READERS = {
     "delay": "generated:read_delay",
     "listops-generated": "generated:read_listops",
     "pathfinder-generated": "generated:read_pathfinder",
+    **dict.fromkeys(("copying", "induction-heads", "mqar", "parity", "adding"), "generated:read_synthetic"),
 }
 _IDX_FILES = "train-images-idx3-ubyte, train-labels-idx1-ubyte, t10k-images-idx3-ubyte and t10k-labels-idx1-ubyte"
 _NEEDED = {

@@ -6,7 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from lra_bench.config.task_sources import SPLITS, Delay, Generated, GeneratedListOps, GeneratedPathfinder
+from lra_bench.config.generated_sources import Delay, Generated, GeneratedListOps, GeneratedPathfinder, Parity, Symbolic
+from lra_bench.config.source import SPLITS
+from lra_bench.data.generators import synthetic
 from lra_bench.data.reading import Example, Origin, Reading, numbered
 
 
@@ -50,11 +52,18 @@ def read_pathfinder(reading: Reading) -> Iterator[Example]:
     return _in_splits(generate_pathfinder(_count(source), source.seed, source.style), source)
 
 
+def read_synthetic(reading: Reading) -> Iterator[Example]:
+    source = cast(Generated, reading.task.source)
+    if isinstance(source, Symbolic | Parity):
+        reading.symbols, reading.classes = numbered(source.symbols), list(map(str, source.answers))
+    return _in_splits(synthetic.generate(source), source)
+
+
 def _count(source: Generated) -> int:
     return sum(getattr(source.size, split) for split in SPLITS)
 
 
-def _in_splits(examples: Iterable[tuple[Any, int]], source: Generated) -> Iterator[Example]:
+def _in_splits(examples: Iterable[tuple[Any, Any]], source: Generated) -> Iterator[Example]:
     splits = itertools.chain(*(itertools.repeat(split, getattr(source.size, split)) for split in SPLITS))
     for number, ((value, label), split) in enumerate(zip(examples, splits, strict=True), 1):
         yield Example((value,), label, split, Origin(source.kind, number, "example {}"))

@@ -1,0 +1,9 @@
+description: Repeat the opening tokens after a stretch of blanks.
+source:
+  kind: copying
+  tokens: 10
+  blanks: 100
+  symbols: 10
+  size: {train: 32000, val: 500, test: 1000}
+input: {kind: tokens, end_token: false}
+objective: tagging

@@ -1,0 +1,9 @@
+description: Multi-query associative recall. Read pairs of a key and a value, then give each key's value when it recurs.
+source:
+  kind: mqar
+  length: 32    # The paper's smallest setting has length 64, 4 pairs and 8,192 symbols.
+  pairs: 8
+  symbols: 128
+  size: {train: 64000, val: 500, test: 1000}
+input: {kind: tokens, end_token: false}
+objective: tagging

@@ -1,0 +1,8 @@
+description: At the last step, say whether the number of ones is odd. Test sequences are longer than training ones.
+source:
+  kind: parity
+  lengths: [3, 40]
+  test_lengths: [40, 256]
+  size: {train: 64000, val: 500, test: 1000}
+input: {kind: tokens, end_token: false}
+objective: tagging
