@@ -1,7 +1,9 @@
 """A recipe: settings for every task, for some tasks, and for some backbones."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from lra_bench import resources
@@ -48,7 +50,14 @@ class Recipe(RecipePart):
 
 
 def load_recipe(reference: str) -> Recipe:
+    """Callers share it, and must not change it."""
     path = resources.find("recipe", reference)
+    return _parsed(path, path.read_bytes())
+
+
+@functools.lru_cache(maxsize=8)
+def _parsed(path: Path, content: bytes) -> Recipe:
+    """`content` keys the cache, so that an edited file is read again. A sweep asks once for each task and model."""
     recipe = build(Recipe, read_yaml(path), str(path))
     for backbone in recipe.backbones:
         require_backbone_name(f"{path}: a name under backbones", backbone)
