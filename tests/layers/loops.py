@@ -1,0 +1,108 @@
+"""Each recurrent layer as its paper writes it: one step at a time, in NumPy and float64, on one sequence.
+
+`w` holds the layer's weights by name, and `u` is (length, d_model). Only weights are taken from the package.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+
+def s5(w, u, discretization="zoh"):
+    eigenvalues, dt = _complex(w["A"]), np.exp(w["log_dt"])
+    if discretization == "zoh":
+        poles = np.exp(dt * eigenvalues)
+        gain = (poles - 1) / eigenvalues
+    else:
+        poles, gain = (1 + dt * eigenvalues / 2) / (1 - dt * eigenvalues / 2), dt / (1 - dt * eigenvalues / 2)
+    return _shared_modes(w, u, lambda drive: 2 * _first_order(lambda k: poles, gain * drive))
+
+
+def lru(w, u):
+    poles = np.exp(-np.exp(w["log_nu"]) + 1j * np.exp(w["log_theta"]))
+    return _shared_modes(w, u, lambda drive: _first_order(lambda k: poles, np.exp(w["log_gamma"]) * drive))
+
+
+def linoss(w, u, variant="im"):
+    dt, A = expit(w["dt_logit"]), np.maximum(w["A"], 0)
+    G = np.maximum(w.get("G", 0), 0)
+    if variant == "damped":
+        root = 2 * np.sqrt(1 + dt * G)
+        A = np.clip(A, (2 + dt * G - root) / dt**2, (2 + dt * G + root) / dt**2)
+    # Unknowns (zₖ, yₖ): zₖ + Δ G zₖ + Δ A y = zₖ₋₁ + Δ vₖ and yₖ − Δ zₖ = yₖ₋₁, where y is yₖ only under `im`.
+    implicit, explicit = (A, 0 * A) if variant == "im" else (0 * A, A)
+    solution = np.linalg.inv(np.array([[1 + dt * G, dt * implicit], [-dt, np.ones_like(dt)]]).transpose(2, 0, 1))
+    (zz, zy), (yz, yy) = solution.transpose(1, 2, 0)
+
+    def positions(drive):
+        z, y, found = 0, 0, np.empty_like(drive)
+        for k, v in enumerate(drive):
+            known = z + dt * (v - explicit * y)
+            z, y = zz * known + zy * y, yz * known + yy * y
+            found[k] = y
+        return found
+
+    return _shared_modes(w, u, positions)
+
+
+def mingru(w, u):
+    def g(c):
+        return np.where(c >= 0, c + 0.5, expit(c))
+
+    directions = len(w["initial"]) // (2 * u.shape[1])
+    projected = np.split(u @ w["input.weight"].T + w["input.bias"], directions, 1)
+    states = []
+    for own, initial, order in zip(projected, np.split(w["initial"], directions), (1, -1), strict=False):
+        c, logit = np.split(own[::order], 2, 1)
+        z = expit(logit)
+        states.append(_first_order((1 - z).__getitem__, z * g(c), g(initial))[::order])
+    return np.concatenate(states, 1) @ w["output.weight"].T + w["output.bias"]
+
+
+def mamba2(w, u, head_width):
+    inner = len(w["norm.weight"])
+    heads = inner // head_width
+    z, xBC, raw_dt = np.split(u @ w["input.weight"].T, [inner, -heads], 1)
+
+    def direction(name, order):
+        taps, padded = w[f"{name}.convolution.weight"][:, 0].T, np.pad(xBC[::order], ((3, 0), (0, 0)))
+        mixed = sum(tap * padded[lag : lag + len(u)] for lag, tap in enumerate(taps)) + w[f"{name}.convolution.bias"]
+        x, BC = np.split(mixed * expit(mixed), [inner], 1)
+        x, (B, C) = x.reshape(len(u), heads, -1), np.split(BC, 2, 1)
+        dt = np.logaddexp(0, raw_dt[::order] + w[f"{name}.dt_bias"])
+        decay = np.exp(-dt * np.exp(w[f"{name}.log_decay"]))[..., None, None]
+        S = _first_order(decay.__getitem__, np.einsum("th,thp,tn->thpn", dt, x, B))
+        return (np.einsum("thpn,tn->thp", S, C) + w[f"{name}.D"][:, None] * x).reshape(len(u), -1)[::order]
+
+    y = np.mean([direction(*each) for each in (("scans.0", 1), ("scans.1", -1)) if f"{each[0]}.D" in w], 0)
+    gated = y * z * expit(z)
+    return gated / np.sqrt((gated**2).mean(1, keepdims=True) + 1e-5) * w["norm.weight"] @ w["output.weight"].T
+
+
+def lstm(w, u):
+    def direction(name, order):
+        drive = u[::order] @ w[f"{name}.weight_ih_l0"].T + w[f"{name}.bias_ih_l0"] + w[f"{name}.bias_hh_l0"]
+        h, c, found = np.zeros(u.shape[1]), 0, np.empty_like(u)
+        for k, own in enumerate(drive):
+            i, f, g, o = (own + w[f"{name}.weight_hh_l0"] @ h).reshape(4, -1)
+            c = expit(f) * c + expit(i) * np.tanh(g)
+            h = found[k] = expit(o) * np.tanh(c)
+        return found[::order]
+
+    return sum(direction(*each) for each in (("ahead", 1), ("behind", -1)) if f"{each[0]}.bias_ih_l0" in w)
+
+
+def _shared_modes(w, u, states_from):
+    drive = u @ _complex(w["B"]).T
+    outputs = (states_from(drive[::order])[::order] @ C.T for C, order in zip(_complex(w["C"]), (1, -1), strict=False))
+    return sum(outputs).real + w["skip"] * u
+
+
+def _first_order(decay_at, drive, state=0):
+    states = np.empty_like(drive)
+    for k, own in enumerate(drive):
+        state = states[k] = decay_at(k) * state + own
+    return states
+
+
+def _complex(pairs):
+    return pairs[..., 0] + 1j * pairs[..., 1]

@@ -1,0 +1,206 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from lra_bench.catalog import BLOCKS
+from lra_bench.config.schema import ModelConfig
+from lra_bench.diagnostics import conformance
+from lra_bench.diagnostics.inspection import LayerView
+from lra_bench.errors import UserError
+from lra_bench.models.build import build_layer, random_stream
+from tests.layers import loops
+from tests.models.building import TOKENS, tiny
+
+CASES = [
+    ("s5", {}),
+    ("s5", {"discretization": "bilinear"}),
+    ("lru", {}),
+    *(("linoss", {"variant": variant}) for variant in ("im", "imex", "damped")),
+    ("mamba2", {"head_width": 4}),
+    ("mingru", {}),
+    ("lstm", {}),
+]
+every_case = pytest.mark.parametrize(("backbone", "options"), CASES, ids=str)
+
+
+def layer_of(backbone, d_model=4, d_state=8, bidirectional=False, **options):
+    keys = {key: options.pop(key) for key in list(options) if hasattr(ModelConfig, key)}
+    with random_stream(0):
+        config = ModelConfig(backbone, options, d_model, d_state=d_state, bidirectional=bidirectional, **keys)
+        return build_layer(config, 256)
+
+
+def error_against_the_loop(layer, backbone, options, length):
+    inputs = torch.randn(1, length, 4, generator=torch.Generator().manual_seed(length))
+    weights = {name: each.detach().double().numpy() for name, each in layer.named_parameters()}
+    expected = getattr(loops, backbone)(weights, inputs[0].double().numpy(), **options)
+    return np.abs(layer(inputs)[0].detach().numpy() - expected).max() / np.abs(expected).max()
+
+
+@every_case
+@pytest.mark.parametrize(("length", "bidirectional"), [(1, True), (333, False), (333, True), (16_384, True)])
+def test_a_layer_is_its_float64_loop(backbone, options, length, bidirectional):
+    layer = layer_of(backbone, bidirectional=bidirectional, **options)
+    assert error_against_the_loop(layer, backbone, options, length) < 1e-4
+
+
+@pytest.mark.parametrize("variant", ["im", "imex", "damped"])
+@pytest.mark.parametrize("length", [1, 333, 16_384])
+def test_linoss_is_its_loop_at_zero_frequency(variant, length):
+    layer = layer_of("linoss", variant=variant)
+    with torch.no_grad():
+        layer.A.copy_(torch.tensor([0, -1, 0, 1e-12]))
+    assert error_against_the_loop(layer, "linoss", {"variant": variant}, length) < 1e-4
+    layer(torch.randn(1, length, 4)).mean().backward()
+    assert all(each.grad.isfinite().all() for each in layer.parameters())
+
+
+@every_case
+def test_streaming_in_pieces_is_one_pass_with_a_state_of_one_size(backbone, options):
+    layer, inputs = layer_of(backbone, **options).double(), torch.randn(2, 150, 4, dtype=torch.float64)
+    state, outputs, sizes = layer.initial_state(2), [], set()
+    for piece in inputs.requires_grad_().split([1, 2, 80, 67], 1):
+        output, state = layer.stream(piece, state)
+        outputs.append(output)
+        sizes.add(sum(each.untyped_storage().nbytes() for each in (state if isinstance(state, tuple) else [state])))
+    results = [
+        (each, *torch.autograd.grad(each[:, -1].sum(), inputs)) for each in (torch.cat(outputs, 1), layer(inputs))
+    ]
+    torch.testing.assert_close(*results)
+    assert len(sizes) == 1
+    with pytest.raises(UserError, match="one-directional"):
+        layer_of(backbone, bidirectional=True, **options).initial_state(2)
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("prenorm", [False, True])
+def test_any_block_steps_and_ignores_padding(block, prenorm):
+    settings = {"backbone": "s5", "d_model": 4, "d_state": 4, "n_layers": 2, "block": block, "prenorm": prenorm}
+    conformance.check_padding(ModelConfig(**settings))
+    assert not isinstance(conformance.check_stepping(ModelConfig(**settings, bidirectional=False)), conformance.Absent)
+
+
+@pytest.mark.parametrize(
+    ("name", "branch"),
+    [
+        ("half-glu", lambda linear, y: F.gelu(y) * linear(F.gelu(y)).sigmoid()),
+        ("half-glu2", lambda linear, y: y * linear(F.gelu(y)).sigmoid()),
+        ("glu", lambda linear, y: F.glu(linear(y))),
+        ("gelu-glu", lambda linear, y: F.glu(linear(F.gelu(y)))),
+    ],
+)
+def test_a_gated_block_is_its_formula_and_has_no_final_norm(name, branch):
+    model, inputs = tiny("lru", block=name, prenorm=True), torch.randn(3, 30, 8)
+    block = model.blocks[0]
+    expected = inputs + branch(block.linear, block.layer(F.batch_norm(inputs.mT, None, None, training=True).mT))
+    torch.testing.assert_close(block(inputs), expected)
+    assert model.final_norm is None
+    assert block.norm.weight.requires_grad == (name != "gelu-glu")
+
+
+def test_mingrus_block_is_a_convolution_the_layer_and_an_mlp():
+    block, x = tiny("mingru", norm="rms", prenorm=True).blocks[0], torch.randn(3, 30, 8)
+    convolved = F.conv1d(F.pad(x.mT, (3, 0)), block.depthwise.weight, block.depthwise.bias, groups=8).mT
+    expected = x + block.pointwise(convolved)
+    expected = expected + block.layer(F.rms_norm(expected, [8], eps=1e-5))
+    normed = F.rms_norm(expected, [8], eps=1e-5)
+    torch.testing.assert_close(block(x), expected + block.output(block.value(normed) * F.gelu(block.gate(normed))))
+
+
+@pytest.mark.parametrize("block", ["half-glu", "half-glu2", "glu", "residual"])
+def test_a_blocks_dropout_is_constant_over_time(block):
+    block, inputs = tiny("s5", block=block, dropout=0.5, prenorm=True).blocks[0], torch.randn(20, 30, 8)
+    is_dropped = block(inputs) == inputs
+    assert 0.3 < is_dropped.all(1).float().mean() < 0.9
+    assert not (block.eval()(inputs) == inputs).all(1).any()
+
+
+def test_s5_starts_from_blocks_of_the_named_initialization():
+    mixed = layer_of("s5", d_state=16, init="lin+real", blocks=2).eigenvalues().detach()
+    expected = [*(-0.5 + 1j * math.pi * n for n in range(4)), -1, -2, -3, -4]
+    np.testing.assert_allclose(mixed, expected, atol=1e-6)
+
+    n = np.arange(8)
+    skew = np.tril(np.sqrt(np.outer(2 * n + 1, 2 * n + 1)), -1) / 2
+    frequencies = np.linalg.eigvalsh(1j * (skew - skew.T))[4:]
+    legs = layer_of("s5", d_state=16, blocks=2)
+    np.testing.assert_allclose(legs.eigenvalues().detach(), np.tile(-0.5 + 1j * frequencies, 2), rtol=1e-6)
+    assert legs.notes == ["The diagonal form drops the rank-1 term of legs."]
+
+
+@pytest.mark.parametrize(
+    ("backbone", "options", "variances"),
+    [
+        ("s5", {}, (1 / 256, 1 / 128)),  # Vᴴ shares the real B₀'s 1/P between the two parts.
+        ("s5", {"c_init": "lecun_normal"}, (1 / 256, 1 / (64 * 128))),
+        ("s5", {"c_init": "complex_normal"}, (1 / 256, 1 / 2)),
+        ("lru", {}, (1 / 128, 1 / 64)),
+        ("linoss", {}, (1 / (3 * 64), 1 / (3 * 64))),
+    ],
+)
+def test_b_and_c_start_with_the_authors_variances(backbone, options, variances):
+    layer = layer_of(backbone, d_model=64, d_state=128, **options)
+    assert (layer.B.var().item(), layer.C.var().item()) == pytest.approx(variances, rel=0.05)
+
+
+@pytest.mark.parametrize(("backbone", "options"), [("lru", {}), ("linoss", {"variant": "damped"})])
+def test_eigenvalues_start_uniformly_in_their_sector_of_a_ring(backbone, options):
+    layer = layer_of(backbone, d_state=4000, r_min=0.4, r_max=0.8, max_phase=2.0, **options)
+    poles = torch.linalg.eigvals(layer.system().M.detach())[:2000, 0]
+    quantiles = torch.linspace(0, 1, 5, dtype=torch.float64)
+    torch.testing.assert_close(poles.abs().square().quantile(quantiles), 0.16 + 0.48 * quantiles, atol=0.02, rtol=0)
+    torch.testing.assert_close(poles.angle().abs().quantile(quantiles), 2 * quantiles, atol=0.08, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "arguments", "expected"),
+    [
+        ("s5", {}, {"ssm": {"A", "B"}, "dt": {"log_dt"}, "decay": {"C", "skip"}}),
+        ("s5", {"b_group": "decay", "c_group": "ssm", "a_group": "dt"}, {"ssm": {"C", "skip"}, "decay": {"B"}}),
+        ("lru", {}, {"ssm": {"log_nu", "log_theta", "log_gamma", "B"}, "decay": {"C", "skip"}}),
+        ("linoss", {}, {"ssm": set(), "dt": set()}),
+        ("mamba2", {}, {"ssm": set(), "no_decay": {"dt_bias", "log_decay", "D", "bias", "weight"}}),
+    ],
+)
+def test_parameters_fall_into_the_authors_groups(backbone, arguments, expected):
+    model = tiny(backbone, TOKENS, n_layers=1, layer_args=arguments)
+    names = {each: name.rpartition(".")[2] for name, each in model.layers[0].named_parameters()}
+    groups = model.parameter_groups()
+    assert {group: {names[each] for each in groups[group] if each in names} for group in expected} == expected
+
+
+def test_s5_reads_a_signal_held_for_two_steps_the_same_at_twice_the_rate():
+    layer, inputs = layer_of("s5"), torch.randn(2, 30, 4)
+    expected = layer(inputs)
+    layer.set_sampling_rate(2)
+    torch.testing.assert_close(layer(inputs.repeat_interleave(2, 1))[:, 1::2], expected)
+
+
+@pytest.mark.parametrize(("backbone", "options"), [("linoss", {"variant": "imex"}), ("mamba2", {"conv_taps": 1})])
+def test_the_other_layers_with_a_step_size_converge_as_the_rate_rises(backbone, options):
+    model = tiny(backbone, n_layers=1, bidirectional=False, block="residual", layer_args=options).double().eval()
+    inputs, outputs = torch.randn(1, 12, 2, dtype=torch.float64), []
+    for rate in (1, 32, 64):
+        with model.sampled_at(rate):
+            outputs.append(model.features(inputs.repeat_interleave(rate, 1))[:, rate - 1 :: rate])
+    assert (outputs[1] - outputs[2]).norm() < (outputs[0] - outputs[2]).norm() / 20
+
+
+def test_a_modes_response_is_the_norm_of_its_term_in_the_kernel():
+    layer = layer_of("lru", d_state=2, r_min=0.95, r_max=0.95).double()
+    impulses = F.pad(torch.eye(4, dtype=torch.float64)[:, None], (0, 0, 0, 399))
+    kernel = (layer(impulses) - layer.skip * impulses).detach()
+    modes = layer.modes(400)
+    torch.testing.assert_close(modes.responses[0], kernel.norm(dim=(0, 2)))
+    assert modes.eigenvalues.real.item() == pytest.approx(math.log(0.95))
+    assert abs(LayerView.of(modes).timescales.item() + 1 / math.log(0.95)) < 2
+
+
+def test_an_unstable_oscillator_shows_as_one():
+    layer = layer_of("linoss", variant="imex")
+    with torch.no_grad():
+        layer.A[0] = 20  # Δ²A is above 4.
+    assert LayerView.of(layer.modes(20)).unstable_share == 1 / 8  # One of its two eigenvalues
