@@ -32,8 +32,8 @@ class Matrix : public View {
 enum class Left { PLAIN, TRANSPOSED };
 
 // ROWS by 2 · LANES entries of a product, summed in registers.
-template <Left LEFT, int ROWS>
-inline void add_block(View result, ConstView left, ConstView right, Size top, Size column, Size depth) {
+template <Left LEFT, int ROWS, class Use>
+inline void product_block(ConstView left, ConstView right, Size top, Size column, Size depth, Use use) {
     Vector sums[ROWS][2] = {};
     for (Size inner = 0; inner < depth; ++inner) {
         const Vector first = load(right[inner] + column), second = load(right[inner] + column + LANES);
@@ -43,22 +43,25 @@ inline void add_block(View result, ConstView left, ConstView right, Size top, Si
         }
     }
 #pragma GCC unroll 8
-    for (int row = 0; row < ROWS; ++row) {
-        float* target = result[top + row] + column;
-        store(target, load(target) + sums[row][0]);
-        store(target + LANES, load(target + LANES) + sums[row][1]);
+    for (int row = 0; row < ROWS; ++row) use(top + row, column, sums[row][0]), use(top + row, column + LANES, sums[row][1]);
+}
+
+// Calls use(row, column, vector) over left @ right. `columns` is rounded up to a multiple of 2 · LANES.
+template <Left LEFT = Left::PLAIN, class Use>
+void with_product(ConstView left, ConstView right, Size rows, Size depth, Size columns, Use use) {
+    constexpr int ROWS = LANES == 16 ? 8 : 4;
+    const Size whole = rows - rows % ROWS;
+    for (Size column = 0; column < columns; column += 2 * LANES) {
+        for (Size top = 0; top < whole; top += ROWS) product_block<LEFT, ROWS>(left, right, top, column, depth, use);
+        for (Size top = whole; top < rows; ++top) product_block<LEFT, 1>(left, right, top, column, depth, use);
     }
 }
 
-// result += left @ right. `columns` is rounded up to a multiple of 2 · LANES.
+// result += left @ right
 template <Left LEFT = Left::PLAIN>
 void add_product(View result, ConstView left, ConstView right, Size rows, Size depth, Size columns) {
-    constexpr int ROWS = LANES == 16 ? 8 : 4;
-    for (Size column = 0; column < columns; column += 2 * LANES) {
-        Size top = 0;
-        for (; top + ROWS <= rows; top += ROWS) add_block<LEFT, ROWS>(result, left, right, top, column, depth);
-        for (; top < rows; ++top) add_block<LEFT, 1>(result, left, right, top, column, depth);
-    }
+    with_product<LEFT>(left, right, rows, depth, columns,
+                       [result](Size i, Size j, Vector sum) { store(result[i] + j, load(result[i] + j) + sum); });
 }
 
 // `rows` and `columns` are those of `from`, and are rounded up to multiples of LANES.

@@ -25,21 +25,25 @@ void clear(View to, Size rows, Size columns) {
     for_each_vector(rows, columns, [=](Size i, Size j) { store(to[i] + j, Vector{}); });
 }
 
-void scale(View to, ConstView from, float factor, Size rows, Size columns) {
-    for_each_vector(rows, columns, [=](Size i, Size j) { store(to[i] + j, factor * load(from[i] + j)); });
+void copy(View to, ConstView from, Size rows, Size columns) {
+    for_each_vector(rows, columns, [=](Size i, Size j) { store(to[i] + j, load(from[i] + j)); });
 }
-
-void copy(View to, ConstView from, Size rows, Size columns) { scale(to, from, 1, rows, columns); }
 
 void scale_rows(View to, ConstView from, const float* factors, Size columns) {
     for_each_vector(Q, columns, [=](Size i, Size j) { store(to[i] + j, factors[i] * load(from[i] + j)); });
 }
 
-// to = left @ right
-template <Left LEFT = Left::PLAIN>
-void product(View to, ConstView left, ConstView right, Size rows, Size depth, Size columns) {
-    clear(to, rows, columns);
-    add_product<LEFT>(to, left, right, rows, depth, columns);
+// What `with_product` may do with a product: to = product, to = diag(factors) product, to = factor · base + product.
+auto into(View to) {
+    return [=](Size i, Size j, Vector sum) { store(to[i] + j, sum); };
+}
+
+auto scaled_into(View to, const float* factors) {
+    return [=](Size i, Size j, Vector sum) { store(to[i] + j, factors[i] * sum); };
+}
+
+auto added_into(View to, ConstView base, float factor = 1) {
+    return [=](Size i, Size j, Vector sum) { store(to[i] + j, factor * load(base[i] + j) + sum); };
 }
 
 // One chunk of one example, and within it one head. A short chunk is filled with steps that change nothing.
@@ -47,8 +51,7 @@ struct Chunk : Inputs {
     Size start = 0, steps = 0;  // Among the steps of all examples
     Matrix Bs{Q, N}, Cs{Q, N}, Bt{N, Q}, scores{Q, Q};     // B, C, Bᵀ and C Bᵀ
     Matrix xs{Q, P}, L{Q, Q}, weights{Q, Q}, scaled{Q, P};  // x, L, L ⊙ C Bᵀ, and scratch
-    float from_start[Q];                                    // The decay from the entering state to each step
-    const float* to_end = L[Q - 1];
+    float decays[Q], from_start[Q], to_end[Q];              // Of each step, up to it, and after it
 
     explicit Chunk(const Inputs& inputs) : Inputs(inputs) {}
 
@@ -70,36 +73,41 @@ struct Chunk : Inputs {
     void find_scores() {
         take(Cs, of_chunk(C), N);
         transpose(Bt, Bs, Q, N);
-        product(scores, Cs, Bt, Q, N, Q);
+        with_product(Cs, Bt, Q, N, Q, into(scores));
     }
 
     void choose_head(Size head) {
         take(xs, of_head(x, head), P);
-        double so_far = 1;
-        clear(L, 1, Q);
+        double so_far = 1, from_here = 1;
         for (Size i = 0; i < Q; ++i) {
             const double decay = i < steps ? std::exp(double(log_decay[(start + i) * heads + head])) : 1;
-            from_start[i] = so_far *= decay;
-            if (i) scale(L.from(i), L.from(i - 1), decay, 1, Q);
-            L[i][i] = 1;
+            decays[i] = decay, from_start[i] = so_far *= decay;
+        }
+        for (Size i = Q - 1; i >= 0; --i) to_end[i] = from_here, from_here *= decays[i];
+    }
+
+    // Row i of L is the row above it times step i's decay, with a one on the diagonal.
+    void find_weights() {
+        for (Size j = 0; j < Q; j += LANES) {
+            Vector row{}, columns;
+            for (int lane = 0; lane < LANES; ++lane) columns[lane] = j + lane;
+            for (Size i = 0; i < Q; ++i) {
+                row = columns == float(i) ? 1 : decays[i] * row;
+                store(L[i] + j, row), store(weights[i] + j, row * load(scores[i] + j));
+            }
         }
     }
 
-    void find_weights() {
-        for_each_vector(Q, Q, [&](Size i, Size j) { store(weights[i] + j, load(L[i] + j) * load(scores[i] + j)); });
-    }
-
     void advance(View leaving, ConstView entering) {
-        scale(leaving, entering, from_start[Q - 1], N, P);
         scale_rows(scaled, xs, to_end, P);
-        add_product<Left::TRANSPOSED>(leaving, Bs, scaled, N, Q, P);
+        with_product<Left::TRANSPOSED>(Bs, scaled, N, Q, P, added_into(leaving, entering, from_start[Q - 1]));
     }
 };
 
 // The gradients of a chunk. Those of B, C and the scores are summed over its heads, the first two transposed.
 struct ChunkGrads : Chunk {
     Matrix Ct{N, Q}, Bt_grad{N, Q}, Ct_grad{N, Q}, scores_grad{Q, Q};
-    Matrix y_grad{Q, P}, xt{P, Q}, yt_grad{P, Q}, weights_grad{Q, Q}, through_state{N, Q}, rows{Q, N};
+    Matrix y_grad{Q, P}, xt{P, Q}, yt_grad{P, Q}, weights_grad{Q, Q}, rows{Q, N};
 
     using Chunk::Chunk;
 
@@ -109,12 +117,11 @@ struct ChunkGrads : Chunk {
         clear(Bt_grad, N, Q), clear(Ct_grad, N, Q), clear(scores_grad, Q, Q);
     }
 
-    // Each step meets a state in decayᵢ · keyᵢᵀ state valueᵢ. Add the keys' gradient, and give each step's term.
-    void meet(float* terms, View keys_grad, ConstView keys, ConstView state, ConstView values, const float* decays) {
-        product(through_state, state, values, N, P, Q);
+    // Each step meets a state in factorᵢ · keyᵢᵀ state valueᵢ. Add the keys' gradient, and give each step's term.
+    void meet(float* terms, View keys_grad, ConstView keys, ConstView state, ConstView values, const float* factors) {
         std::fill_n(terms, Q, 0.0f);
-        for_each_vector(N, Q, [&](Size n, Size i) {
-            const Vector grad = load(through_state[n] + i) * load(decays + i);
+        with_product(state, values, N, P, Q, [=](Size n, Size i, Vector sum) {
+            const Vector grad = sum * load(factors + i);
             store(keys_grad[n] + i, load(keys_grad[n] + i) + grad);
             store(terms + i, load(terms + i) + grad * load(keys[n] + i));
         });
@@ -123,13 +130,11 @@ struct ChunkGrads : Chunk {
     // `state_grad` comes in as that of the leaving state, and goes out as that of the entering one.
     void add_head(View x_grad, float* log_decay_grad, View state_grad, ConstView state) {
         find_weights();
-        product(scaled, Bs, state_grad, Q, N, P);
-        scale_rows(scaled, scaled, to_end, P);
-        add_product<Left::TRANSPOSED>(scaled, weights, y_grad, Q, Q, P);
-        copy(x_grad, scaled, steps, P);
+        with_product(Bs, state_grad, Q, N, P, scaled_into(scaled, to_end));
+        with_product<Left::TRANSPOSED>(weights, y_grad, steps, Q, P, added_into(x_grad, scaled));
 
         transpose(xt, xs, Q, P), transpose(yt_grad, y_grad, Q, P);
-        product(weights_grad, y_grad, xt, Q, P, Q);
+        with_product(y_grad, xt, Q, P, Q, into(weights_grad));
         float reads[Q], writes[Q];
         meet(reads, Ct_grad, Ct, state, yt_grad, from_start);
         meet(writes, Bt_grad, Bt, state_grad, xt, to_end);
@@ -143,22 +148,20 @@ struct ChunkGrads : Chunk {
                 store(from_input + j, load(from_input + j) + grad * load(weights[k] + j));
             }
             float total = from_state += reads[k];
-            for (Size j = 0; j < k; ++j) total += from_input[j];
+#pragma omp simd reduction(+ : total)
+            for (Size j = 0; j < Q; ++j) total += j < k ? from_input[j] : 0;
             if (k < steps) log_decay_grad[k * heads] = total;
         }
 
-        scale(state_grad, state_grad, from_start[Q - 1], N, P);
         scale_rows(scaled, y_grad, from_start, P);
-        add_product(state_grad, Ct, scaled, N, Q, P);
+        with_product(Ct, scaled, N, Q, P, added_into(state_grad, state_grad, from_start[Q - 1]));
     }
 
     void finish(View B_grad, View C_grad) {
         transpose(rows, Bt_grad, N, Q);
-        add_product<Left::TRANSPOSED>(rows, scores_grad, Cs, Q, Q, N);
-        copy(B_grad, rows, steps, N);
+        with_product<Left::TRANSPOSED>(scores_grad, Cs, steps, Q, N, added_into(B_grad, rows));
         transpose(rows, Ct_grad, N, Q);
-        add_product(rows, scores_grad, Bs, Q, Q, N);
-        copy(C_grad, rows, steps, N);
+        with_product(scores_grad, Bs, steps, Q, N, added_into(C_grad, rows));
     }
 
     float inner_product(ConstView left, ConstView right) const {
@@ -189,10 +192,8 @@ extern "C" void ssd(float* y, float* final, const float* x, const float* log_dec
                     const View state = states.from(head * N);
                     chunk.choose_head(head);
                     chunk.find_weights();
-                    product(ys, chunk.Cs, state, Q, N, P);
-                    scale_rows(ys, ys, chunk.from_start, P);
-                    add_product(ys, chunk.weights, chunk.xs, Q, Q, P);
-                    copy(chunk.of_head(y, head), ys, chunk.steps, P);
+                    with_product(chunk.Cs, state, Q, N, P, scaled_into(ys, chunk.from_start));
+                    with_product(chunk.weights, chunk.xs, chunk.steps, Q, P, added_into(chunk.of_head(y, head), ys));
                     chunk.advance(state, state);
                 }
             }

@@ -15,13 +15,12 @@ constexpr int LANES = 4;
 using Size = std::int64_t;
 using Vector = float __attribute__((vector_size(4 * LANES)));
 
-inline Vector load(const float* from) {
-    Vector values;
-    std::memcpy(&values, from, sizeof values);
-    return values;
-}
+// Unlike memcpy, a store through this type is known to change only floats, so sizes and pointers stay in registers.
+using Unaligned [[gnu::aligned(4)]] = Vector;
 
-inline void store(float* to, Vector values) { std::memcpy(to, &values, sizeof values); }
+inline Vector load(const float* from) { return *reinterpret_cast<const Unaligned*>(from); }
+
+inline void store(float* to, Vector values) { *reinterpret_cast<Unaligned*>(to) = values; }
 
 // Interleaving the upper rows with the lower ones, log₂ LANES times over, transposes a square.
 inline void transpose(Vector (&rows)[LANES]) {
