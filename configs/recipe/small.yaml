@@ -30,3 +30,11 @@ tasks:
     model: {prenorm: true, init: lin}
     train: {epochs: 10, batch_size: 16}
   speech-commands: *speech
+  copying: &synthetic
+    model: {n_layers: 2, d_state: 32, bidirectional: false, norm: layer, prenorm: true}
+    train: {epochs: 1}
+  selective-copying: *synthetic
+  induction-heads: *synthetic
+  mqar: *synthetic
+  adding: *synthetic
+  parity: *synthetic
