@@ -149,6 +149,11 @@ def check(task: Definition) -> None:
     _check_source(task.source)
     require_choice(f"input.kind of a {task.source.kind} source", task.input.kind, KINDS[task.source.kind].inputs)
     _check_input(task.input)
+    is_table_of_steps = isinstance(task.source, sources.TableSource) and (task.source.time or task.window)
+    if is_table_of_steps and task.input.kind != "series":
+        raise UserError("With source.time or a window, rows are the steps of a series. Set input.kind: series.")
+    if (is_table_of_steps or task.source.kind == "timeseries") and task.input.channels_first:
+        raise UserError("This source knows its channels from its steps. Remove input.channels_first.")
     _check_targets(task)
     _check_window(task)
     _check_splits(task)

@@ -182,7 +182,14 @@ def _encoding(reading: Reading, length: int, encoder: Encoder) -> dict[str, Any]
 
 def _doubts(reading: Reading, info: DataInfo) -> Iterable[str]:
     task = reading.task
-    axes_are_known = task.window or task.source.kind == "timeseries" or task.input.kind != "series"
+    if info.paired and task.input.kind == "series" and getattr(task.source, "paired", True) is None:
+        yield "The two inputs are read as a pair. Set source.paired: false if they are channels, or else true."
+    axes_are_known = (
+        task.window
+        or getattr(task.source, "time", None)
+        or task.source.kind == "timeseries"
+        or task.input.kind != "series"
+    )
     if not axes_are_known and (info.channels or 0) > info.max_length:
         remedy = "remove" if getattr(task.input, "channels_first", False) else "set"
         yield (

@@ -9,27 +9,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lra_bench.config.task_schema import as_list
+import numpy as np
+
+from lra_bench.config.task_schema import Series
 from lra_bench.config.task_sources import TEXT_INPUTS, ArraySource, TableSource
 from lra_bench.data import media
 from lra_bench.data.archives import Member, decode, plain_name, walk
 from lra_bench.data.encoding import Encoding
-from lra_bench.data.reading import Origin
-from lra_bench.data.sources import arrays, folder, listops, table, table_files
-from lra_bench.data.sources.table_columns import Columns
+from lra_bench.data.prepared import window_starts
+from lra_bench.data.reading import Origin, abridged
+from lra_bench.data.sources import arrays, folder, listops, table_cells, table_files, timeseries
+from lra_bench.data.sources.table import TableReader
 from lra_bench.data.stamps import files_under
 from lra_bench.errors import UserError
 
-NewInput = tuple[Origin, tuple[Any, ...]]  # One text, image or array, or the two of a pair.
+NewInput = tuple[Origin, tuple[Any, ...]]  # One text, image, sound or array, or the two of a pair.
 
 _TEXT_SUFFIXES = (".txt", ".text")
-_CLEANING: dict[str, Callable[[str], str]] = {"table": table.tidy, "listops": listops.without_round_brackets}
+_CLEANING: dict[str, Callable[[str], str]] = {"table": table_cells.tidy, "listops": listops.without_round_brackets}
 _USUAL_COLUMNS = {"listops": ["source"]}  # For a run that read no table. Other texts are under "text".
-_MOST_LISTED = 5
 
 
 def from_values(values: Iterable[Any], encoding: Encoding) -> Iterator[NewInput]:
-    """Texts, arrays, Pillow images and `Path`s of text or image files. A tuple of two is a pair."""
+    """Texts, arrays, Pillow images and `Path`s of text, image or sound files. A tuple of two is a pair."""
     if isinstance(values, str | bytes | Path):
         raise UserError(f"Give a list of inputs, even for one: [{values!r:.40}].")
     if isinstance(values, Mapping) or hasattr(values, "columns"):  # Iterating over either gives its columns' names.
@@ -53,7 +55,7 @@ def _cleaned(inputs: tuple[Any, ...], encoding: Encoding) -> tuple[Any, ...]:
 
 @dataclass
 class InputFiles:
-    """Reads tables, arrays, images and text files, loose, in folders or in archives."""
+    """Reads tables, arrays, time series, images, sounds and text files, loose, in folders or in archives."""
 
     encoding: Encoding
     names: Sequence[str] = ()  # Of the column or array, or of the two for a pair, in place of the run's own.
@@ -66,11 +68,30 @@ class InputFiles:
                 raise UserError(f"{path} does not exist.")
         for path in paths:
             for origin, inputs in self._read_path(path):
-                yield origin, _cleaned(inputs, self.encoding)
+                yield from self._windows(origin, _cleaned(inputs, self.encoding))
+
+    def _windows(self, origin: Origin, inputs: tuple[Any, ...]) -> Iterator[NewInput]:
+        """A forecast continues a series from its end. Any other run with a window answers for each one in it."""
+        window, values = self.encoding.info.window, inputs[0]
+        if not window or window["horizon"] or np.ndim(values) == 0:
+            yield origin, inputs
+            return
+        time_axis = -1 if getattr(self.encoding.input, "channels_first", False) else 0
+        starts = window_starts(np.shape(values)[time_axis], window).tolist()
+        for start in starts:
+            steps = range(start, start + window["context"])
+            yield Origin(str(origin), start + 1, "step {}"), (np.take(values, steps, time_axis),)
+        if not starts:  # Its encoder says that it is too short.
+            yield origin, inputs
 
     def _read_path(self, path: Path) -> Iterator[NewInput]:
         """A folder gives the first form of file that it has, so a table of labels beside images is left alone."""
-        forms = {"table": self._tables, "arrays": self._arrays, "folder": self._single_files}
+        forms = {
+            "table": self._tables,
+            "arrays": self._arrays,
+            "folder": self._single_files,
+            "timeseries": self._series,
+        }
         own = self.encoding.source.kind if self.encoding.source.kind in forms else "folder"
         for read in [forms.pop(own), *forms.values()]:
             found = read(path)
@@ -78,8 +99,10 @@ class InputFiles:
                 yield first
                 yield from found
                 return
-        single = "images, " if self._kind == "pixels" else "text files, " if self._kind in TEXT_INPUTS else ""
-        raise UserError(f"Found no example in {path}. Give {single}.npy or .npz arrays, or CSV, TSV, JSON or Parquet.")
+        forms_of_kind = {**folder.CONTENTS, "series": ".ts or .arff files"}.get(self._kind, "text files")
+        raise UserError(
+            f"Found no example in {path}. Give {forms_of_kind}, .npy or .npz arrays, or CSV, TSV, JSON or Parquet."
+        )
 
     @property
     def _kind(self) -> str:
@@ -91,7 +114,19 @@ class InputFiles:
             source = own if isinstance(own, ArraySource) else ArraySource("arrays")
             if self.names:
                 source = dataclasses.replace(source, input=list(self.names))
-            yield from ((example.origin, example.inputs) for example in arrays.read_inputs(source, path))
+            yield from (
+                (example.origin, example.inputs) for example in arrays.read_inputs(source, self.encoding.input, path)
+            )
+
+    def _series(self, path: Path) -> Iterator[NewInput]:
+        spec = self.encoding.input
+        if isinstance(spec, Series) and spec.kind == "series":
+            info, is_own = self.encoding.info, self.encoding.source.kind == "timeseries"
+            suffixes = timeseries.SUFFIXES if is_own and not self.names else (".ts", ".arff")
+            width = None if self.encoding.storage.padded or spec.max_length else info.max_length
+            for member in walk([path], lambda name: name.lower().endswith(suffixes) and self._may_be_table(name)):
+                for origin, values, _ in timeseries.series_in(member, unlabelled_width=width):
+                    yield origin, (values.T if spec.channels_first else values,)
 
     def _tables(self, path: Path) -> Iterator[NewInput]:
         own = self.encoding.source
@@ -101,15 +136,17 @@ class InputFiles:
             suffixes += tuple(suffix for suffix in self.encoding.suffixes if suffix in (".txt", ".dat", ".data"))
         if self.names:
             source = dataclasses.replace(source, input=list(self.names))
-        names = list(map(str, as_list(source.input)))
-        known = {name: columns for name, columns in (self.encoding.columns or {}).items() if name in names}
+        encoding = self.encoding
         for member in walk([path], lambda name: name.lower().endswith(suffixes) and self._may_be_table(name)):
-            columns = Columns(names, table.label_columns(source), known if known.keys() == set(names) else None)
+            table = TableReader(
+                source, encoding.input, encoding.objective, bool(encoding.info.window), encoding.columns or {}
+            )
             with tempfile.TemporaryDirectory() as scratch:
                 file = table_files.copy(member, Path(scratch) / "table", source.encoding)
-                for origin, _, inputs in table.rows_with_inputs(file, source, columns, self._kind):
-                    yield origin, inputs
-            _warn_of_skipped(list(columns.surplus), f"column(s) of {file.origin} that the run was not trained on")
+                yield from ((example.origin, example.inputs) for example in table.examples([(file, "train")]))
+            _warn_of_skipped(list(table.columns.surplus), f"column(s) of {file.origin} that the run was not trained on")
+            for note in table.notes:
+                print(f"Warning: {note}", file=sys.stderr)
 
     def _may_be_table(self, name: str) -> bool:
         if self.left_out and Path(name).resolve() == self.left_out.resolve():
@@ -164,5 +201,4 @@ def _lines(member: Member) -> Iterator[NewInput]:
 
 def _warn_of_skipped(names: list[str], what: str) -> None:
     if names:
-        listed = ", ".join(names[:_MOST_LISTED]) + (" and more" if len(names) > _MOST_LISTED else "")
-        print(f"Warning: skipped {len(names):,} {what}: {listed}", file=sys.stderr)
+        print(f"Warning: skipped {len(names):,} {what}: {abridged(names)}", file=sys.stderr)

@@ -186,7 +186,7 @@ def provenance(dealt: dict[str, list[Row]]) -> dict[str, list[str]]:
 
 
 def _files(rows: list[Row]) -> list[str]:
-    if rows[0].origin.row is None:  # A file is an example.
+    if rows[0].origin.row is None and len(rows) > 1:  # A file is an example.
         shared = posixpath.commonprefix([row.origin.file for row in rows])
         return ["".join(shared.rpartition("/")[:2]) or "."]
     return list(dict.fromkeys(row.origin.file for row in rows))

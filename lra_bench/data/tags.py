@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lra_bench.data.prepared import UNSCORED
-from lra_bench.data.targets import Coder, Encoded, Labels
+from lra_bench.data.targets import Coder, Encoded, Labels, MissingTarget
 from lra_bench.errors import UserError
 
 MAX_CLASSES = 2**15
@@ -28,6 +28,8 @@ class Tags(Coder):
 
     def check(self, value: Any) -> np.ndarray:
         """(length, width): words, int32 if all are whole numbers, or else float32."""
+        if value is None:
+            raise MissingTarget("the target is missing.")
         try:
             tags = np.atleast_1d(value.split() if isinstance(value, str) else value)
         except ValueError as error:

@@ -1,120 +1,138 @@
-"""A table with an example in each row."""
+"""A table with an example in each row or, with a time column or a window, a step in each row."""
 
-import json
 import tempfile
-import unicodedata
-from collections.abc import Iterator
-from decimal import Decimal
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
-from lra_bench.config.task import Task
-from lra_bench.config.task_schema import UNLABELLED, as_list
+from lra_bench.config.task_schema import UNLABELLED, Input, as_list, input_parts
 from lra_bench.config.task_sources import TEXT_INPUTS, TableSource
 from lra_bench.data.archives import plain_name, walk
 from lra_bench.data.reading import Example, Origin, Reading, at
-from lra_bench.data.sources import table_files
-from lra_bench.data.sources.given_splits import paths_by_split, split_in, split_named
+from lra_bench.data.sources import table_cells, table_files
+from lra_bench.data.sources.given_splits import files_by_split, paths_by_split, split_named
+from lra_bench.data.sources.named_files import ambiguous
 from lra_bench.data.sources.table_columns import Columns
+from lra_bench.data.sources.table_files import TableFile
+from lra_bench.data.sources.table_steps import Step, as_series, instant
 from lra_bench.errors import UserError
 
 
 def read(reading: Reading) -> Iterator[Example]:
-    source = cast(TableSource, reading.task.source)
-    columns = Columns([*map(str, as_list(source.input)), *label_columns(source)])
-    reading.columns = columns.expanded
+    task, source = reading.task, cast(TableSource, reading.task.source)
+    table = TableReader(source, task.input, task.objective, has_window=bool(task.window))
+    reading.columns = table.columns.expanded
     for given, paths in paths_by_split(reading):
         with tempfile.TemporaryDirectory(dir=reading.scratch) as scratch:
-            files = _copies(paths, Path(scratch), source.encoding)
-            for file in files:
-                split = given or (len(files) > 1 and split_in(file.name)) or "train"
-                for origin, cells, inputs in rows_with_inputs(file, source, columns, reading.task.input.kind):
-                    with at(origin):
-                        target = _target(cells, columns, reading.task)
-                    own = source.split and split_named(cells[source.split], origin)
-                    yield Example(inputs, target, own or split, origin)
+            copies = _copies(paths, Path(scratch), source.encoding)
+            splits = dict.fromkeys(copies, "train") if source.split else files_by_split(list(copies), given, reading)
+            in_order = sorted(splits, key=lambda name: splits[name] != "train")  # Train's header fixes the columns.
+            for example in table.examples((copies[name], splits[name]) for name in in_order):
+                if task.objective == "multilabel" and len(table.target_columns) > 1:
+                    reading.classes = table.target_columns
+                if task.objective == "forecast":
+                    reading.target_channels = list(map(table.channel_columns.index, table.target_columns))
+                yield example
+    reading.notes += table.notes
+    if not source.split and (column := table.columns.unread.get("split")):
+        reading.notes.append(f"The column '{column}' is not read. If it names each row's split, set source.split.")
 
 
-def label_columns(source: TableSource) -> list[str]:
-    """The columns that only training needs."""
-    return [str(name) for name in (*as_list(source.target), source.split) if name is not None]
-
-
-def rows_with_inputs(
-    file: table_files.TableFile, source: TableSource, columns: Columns, input_kind: str
-) -> Iterator[tuple[Origin, dict[str, Any], tuple[Any, ...]]]:
-    """Each row's place, its cells, and the one or two inputs that they make."""
-    origin = None
-    for origin, cells in table_files.rows(file, source, columns):
-        with at(origin):
-            spans = (columns.expanded[str(name)] for name in as_list(source.input))
-            inputs = tuple(_input(cells, names, input_kind, source.decimal) for names in spans)
-        yield origin, cells, inputs
-    if origin is None:
-        raise UserError(f"{file.origin} has no rows of data.")
-
-
-def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
-
-
-def _copies(paths: list[Path], scratch: Path, encoding: str) -> list[table_files.TableFile]:
+def _copies(paths: list[Path], scratch: Path, encoding: str) -> dict[str, TableFile]:
     explicit = {plain_name(path.as_posix()) for path in paths}  # These may have any suffix.
     members = walk(paths, lambda name: name in explicit or name.lower().endswith(table_files.SUFFIXES))
-    files = [table_files.copy(member, scratch / str(index), encoding) for index, member in enumerate(members)]
+    files: dict[str, TableFile] = {}
+    for index, member in enumerate(members):
+        if member.name in files:
+            raise ambiguous(files[member.name].origin, member.origin)
+        files[member.name] = table_files.copy(member, scratch / str(index), encoding)
     if not files:
         raise UserError(f"Found no table in {', '.join(map(str, paths))}. Save it as CSV, TSV, JSON Lines or Parquet.")
-    return sorted(files, key=lambda file: (file.name, file.origin))
+    return dict(sorted(files.items(), key=lambda item: (item[1].name, item[1].origin)))
 
 
-def _target(cells: dict[str, Any], columns: Columns, task: Task) -> list[Any]:
-    source = cast(TableSource, task.source)
-    if task.objective in UNLABELLED:
-        return []
-    names = [column for name in as_list(source.target) for column in columns.expanded[str(name)]]
-    if task.objective == "regression":
-        return [_number(cells[name], name, source.decimal) for name in names]
-    return [cells[name] for name in names]
+class TableReader:
+    """`known` is for new inputs, which need no targets: the columns that each name stood for in training."""
+
+    def __init__(
+        self,
+        source: TableSource,
+        spec: Input,
+        objective: str,
+        has_window: bool,
+        known: dict[str, list[str]] | None = None,
+    ) -> None:
+        self._source, self._spec, self._objective, self._has_window = source, spec, objective, has_window
+        self._rows_are_steps = has_window or source.time is not None
+        self._reads_targets = known is None and objective not in (*UNLABELLED, "forecast")
+        self._inputs, self._targets = _names(source.input), _names(source.target)
+        needed = [*self._inputs, *(self._targets if self._reads_targets or objective == "forecast" else ())]
+        needed += _names([source.time, source.group if known is None or self._rows_are_steps else None])
+        needed += _names(source.split if known is None else None)
+        ignored = [name for name in (*self._targets, *_names([source.split, source.group])) if name not in needed]
+        fixed = {name: known[name] for name in needed} if known and known.keys() >= set(needed) else None
+        are_steps = spec.kind not in TEXT_INPUTS and not self._rows_are_steps
+        self.columns = Columns(needed, ignored, fixed, numbered=self._inputs if are_steps else ())
+        self._notes: list[str] = []
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._notes, *self.columns.notes]
+
+    @property
+    def target_columns(self) -> list[str]:
+        return self.columns.of(self._targets)
+
+    @property
+    def channel_columns(self) -> list[str]:
+        """Where rows are steps. A forecast always reads the past of its targets."""
+        forecast = self._targets if self._objective == "forecast" else []
+        return list(dict.fromkeys(self.columns.of([*self._inputs, *forecast])))
+
+    def examples(self, files: Iterable[tuple[TableFile, str]]) -> Iterator[Example]:
+        """Each file comes with its split."""
+        rows = (row for file, split in files for row in self._rows(file, split))
+        if not self._rows_are_steps:
+            return rows
+        keeps_each_target = self._reads_targets and (self._has_window or self._objective == "tagging")
+        return as_series(cast(Iterator[Step], rows), keeps_each_target, self._notes)
+
+    def _rows(self, file: TableFile, split: str) -> Iterator[Any]:
+        source, origin, has_split_column = self._source, None, self._source.split in self.columns.names
+        self.columns.optional = self._targets if split != "train" and self._reads_targets else []
+        for origin, cells in table_files.rows(file, source, self.columns):
+            own = split_named(cells[source.split], origin) if source.split and has_split_column else split
+            with at(origin):
+                row = self._step(cells, own, origin) if self._rows_are_steps else self._example(cells, own, origin)
+            yield row
+        if origin is None:
+            raise UserError(f"{file.origin} has no rows of data.")
+        self._notes += file.notes
+
+    def _example(self, cells: dict[str, Any], split: str, origin: Origin) -> Example:
+        parts = (self.columns.of(names) for names in input_parts(self._source))
+        inputs = tuple(table_cells.as_input(cells, names, self._spec, self._source.decimal) for names in parts)
+        return Example(inputs, self._target(cells), split, origin, self._group(cells))
+
+    def _step(self, cells: dict[str, Any], split: str, origin: Origin) -> Step:
+        source, may_be_missing = self._source, getattr(self._spec, "missing", None) == "previous"
+        values = [table_cells.number(cells[name], name, source.decimal) for name in self.channel_columns]
+        for name, value in zip(self.channel_columns, values, strict=True):
+            if not isinstance(value, int | float) or (value != value and not may_be_missing):
+                raise UserError(f"'{name}' needs one number. To fill gaps, set 'input.missing: previous'.")
+        time = instant(cells[source.time], source) if source.time else None
+        return Step(values, self._target(cells), split, origin, self._group(cells), time)
+
+    def _group(self, cells: dict[str, Any]) -> str | None:
+        name = self._source.group
+        return str(table_cells.present(cells[name], name)).strip() if name and name in cells else None
+
+    def _target(self, cells: dict[str, Any]) -> Any:
+        if not self._reads_targets:
+            return None
+        found = {name: cells.get(name) for name in self.target_columns}
+        return table_cells.as_target(found, self._objective, self._source.decimal, self._rows_are_steps)
 
 
-def _input(cells: dict[str, Any], names: list[str], kind: str, decimal: str) -> Any:
-    values = [_present(cells[name], name) for name in names]
-    if kind not in TEXT_INPUTS:
-        if len(names) == 1:
-            return _sequence(values[0], names[0], decimal)
-        return [_number(value, name, decimal) for name, value in zip(names, values, strict=True)]
-    if len(values) == 1 and isinstance(values[0], list | dict | bytes):
-        return values[0]
-    return " ".join(tidy(str(value)) for value in values)
-
-
-def _present(cell: Any, name: str) -> Any:
-    if cell is None or cell != cell or (isinstance(cell, str) and not cell.strip()):
-        raise UserError(f"'{name}' is empty or NaN. Fill it in or remove the row.")
-    return cell
-
-
-def _number(cell: Any, name: str, decimal: str) -> Any:
-    if not isinstance(_present(cell, name), str):
-        return float(cell) if isinstance(cell, Decimal) else cell
-    try:
-        return float(cell.translate({ord(","): ".", ord("."): ","}) if decimal == "," else cell)
-    except ValueError:
-        hint = ", or set source.decimal: ','" if "," in cell and decimal == "." else ""
-        raise UserError(
-            f"'{name}' has '{cell.strip()[:40]}', which is not a number. Write it as 1234{decimal}5{hint}."
-        ) from None
-
-
-def _sequence(cell: Any, name: str, decimal: str) -> Any:
-    """A cell with all the steps: a list, or numbers between commas or spaces."""
-    if not isinstance(cell, str):
-        return [_number(value, name, decimal) for value in cell] if isinstance(cell, list | tuple) else [cell]
-    if cell.lstrip().startswith("[["):
-        try:
-            return json.loads(cell)
-        except (ValueError, RecursionError) as error:
-            raise UserError(f"'{name}' is not a list of lists of numbers, as in [[1, 2], [3, 4]].") from error
-    body = cell.strip().removeprefix("[").removesuffix("]")
-    parts = body.split(",") if "," in body and decimal == "." else body.split()
-    return [_number(part, name, decimal) for part in parts]
+def _names(value: Any) -> list[str]:
+    return [str(name) for name in as_list(value) if name is not None]

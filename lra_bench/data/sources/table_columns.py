@@ -1,13 +1,15 @@
 """Match the columns that a task names to those of a file, whatever their case and spacing."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from lra_bench.data.reading import Origin
+from lra_bench.data.reading import Origin, abridged
 from lra_bench.errors import UserError, suggest
 
 Row = tuple[Origin, dict[str, Any]]  # Where it stands, and its cells under the names in `Columns`.
+NO_HEADER = " If the file has no header, set source.header: false, and give the columns by number, from 1."
 
 
 def _plain(name: object) -> str:
@@ -18,40 +20,56 @@ class Columns:
     """A name with * stands for all columns that fit, in the first file's order, bar those named outright.
 
     A file of new inputs may have the `ignored` columns or not. `expanded` fixes what each name stands for.
+    The columns of a name among `numbered` are the steps of a series, and are put in the order of their numbers.
     """
 
     def __init__(
-        self, names: Sequence[str], ignored: Sequence[str] = (), expanded: dict[str, list[str]] | None = None
+        self,
+        names: Sequence[str],
+        ignored: Sequence[str] = (),
+        expanded: dict[str, list[str]] | None = None,
+        numbered: Sequence[str] = (),
     ) -> None:
-        self._names, self.ignored = names, ignored
+        self.names, self.ignored, self._numbered = names, ignored, numbered
         self.expanded = dict(expanded or {})
         self._is_fixed = bool(expanded)
+        self.optional: Sequence[str] = ()  # Names that the file at hand may lack.
         self.surplus: dict[str, None] = {}  # Columns that fit a name with *, and are not among the fixed ones.
+        self.unread: dict[str, str] = {}  # The latest header's other columns, by their plain names.
+        self.notes: list[str] = []
+
+    def of(self, names: Sequence[str]) -> list[str]:
+        return [column for name in names for column in self.expanded.get(name, [name])]
 
     def are_all_in(self, header: Sequence[str]) -> bool:
         present = set(map(_plain, header))
-        return all(_plain(column) in present for name in self._names for column in self.expanded.get(name, [name]))
+        return all(_plain(column) in present for column in self.of(self.names))
 
     def without_ignored(self, header: Sequence[str]) -> list[str]:
         places = {place for name in self.ignored for place in self._matches(name, header)}
         return [cell for place, cell in enumerate(header) if place not in places]
 
     def count_in(self, header: Sequence[str]) -> int:
-        return sum(bool(self._matches(name, header)) for name in self._names)
+        return sum(bool(self._matches(name, header)) for name in self.names)
 
     def places(self, header: Sequence[str], origin: str) -> dict[str, int]:
         """Where each wanted column stands in `header`."""
         if not self.expanded:
-            for name in self._names:
+            for name in self.names:
                 found = [header[place] for place in self._matches(name, header)]
+                if "*" in name and name in self._numbered and (ordered := _in_number_order(found)) != found:
+                    self.notes.append(f"The columns {name} are read in number order: {abridged(ordered, 3)}.")
+                    found = ordered
                 self.expanded[name] = found if "*" in name and found else [name]
         index: dict[str, list[int]] = {}
         for place, cell in enumerate(header):
             index.setdefault(_plain(cell), []).append(place)
-        wanted = [column for columns in self.expanded.values() for column in columns]
+        absent = {column for column in self.of(self.optional) if _plain(column) not in index}
+        wanted = [column for column in self.of(self.names) if column not in absent]
         places = {name: _place(name, index.get(_plain(name), []), header, origin) for name in wanted}
+        self.unread = {plain: header[alike[0]] for plain, alike in index.items() if header[alike[0]] not in places}
         if self._is_fixed:
-            fitting = {place for name in self._names if "*" in name for place in self._matches(name, header)}
+            fitting = {place for name in self.names if "*" in name for place in self._matches(name, header)}
             self.surplus |= dict.fromkeys(header[place] for place in sorted(fitting - set(places.values())))
         return places
 
@@ -60,15 +78,28 @@ class Columns:
         exact = [place for place, cell in enumerate(cells) if cell == _plain(name)]
         if exact or "*" not in name:
             return exact
-        taken = {"", *map(_plain, self._names), *map(_plain, self.ignored)}
+        taken = {"", *map(_plain, self.names), *map(_plain, self.ignored)}
         return [place for place, cell in enumerate(cells) if cell not in taken and fnmatchcase(cell, _plain(name))]
+
+
+def _in_number_order(names: list[str]) -> list[str]:
+    """If they differ only in numbers, as t0, t1, t10 and t2 do. Where several numbers vary, or a hyphen may be a
+    minus, as in t-2, t-1, the file's order is trusted unless it is that of sorted text.
+    """
+    pieces = [re.split(r"(\d+(?:\.\d+)?)", _plain(name)) for name in names]
+    if len({tuple(each[::2]) for each in pieces}) != 1:
+        return names
+    numbers = {name: tuple(map(float, each[1::2])) for name, each in zip(names, pieces, strict=True)}
+    varying = sum(len(set(place)) > 1 for place in zip(*numbers.values(), strict=True))
+    is_doubtful = varying > 1 or any(piece.endswith("-") for piece in pieces[0][:-1:2])
+    return names if is_doubtful and names != sorted(names) else sorted(names, key=numbers.__getitem__)
 
 
 def _place(name: str, alike: list[int], header: Sequence[str], origin: str) -> int:
     if not alike:
         names = [cell.strip()[:40] for cell in header[:30]]
-        raise UserError(f"{origin} has no column '{name}'. {suggest(name, names)}")
+        raise UserError(f"{origin} has no column '{name}'. {suggest(name, names)}{NO_HEADER}")
     places = alike if len(alike) == 1 else [place for place in alike if header[place] == name]
     if len(places) != 1:
-        raise UserError(f"{origin} has {len(alike)} columns named '{name}'. Rename all but one.")
+        raise UserError(f"{origin} has {len(alike)} columns named '{name}'. Rename all but one.{NO_HEADER}")
     return places[0]

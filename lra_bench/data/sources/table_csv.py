@@ -6,6 +6,7 @@ separator are found by the names of the wanted columns, and the rest is read str
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice, tee
@@ -14,12 +15,13 @@ from typing import Any, NamedTuple
 
 from lra_bench.config.task_sources import TableSource
 from lra_bench.data.archives import MAX_LINE_BYTES
-from lra_bench.data.reading import Origin
-from lra_bench.data.sources.table_columns import Columns, Row
+from lra_bench.data.reading import Origin, abridged
+from lra_bench.data.sources.table_columns import NO_HEADER, Columns, Row
 from lra_bench.errors import UserError
 
 _SEPARATORS = (",", "\t", ";", "|")
 _HEADER_WITHIN = 50  # Rows.
+_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _STAND_IN = "\ud800"  # For a separator of several characters, which `csv` does not take. No text holds it.
 _OPEN_QUOTE = (
     'a quote is not closed at the end of its cell. Write a quote inside a cell as "", or set '
@@ -40,11 +42,12 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def csv_rows(path: Path, name: str, source: TableSource, columns: Columns) -> Iterator[Row]:
+def csv_rows(path: Path, name: str, source: TableSource, columns: Columns, notes: list[str]) -> Iterator[Row]:
     """`path` holds UTF-8 with plain line ends, and `name` is what users know it by."""
     header = _find_header(path, name, source, columns)
     places = columns.places(header.names, name)
     width = max(place for place, column in enumerate(header.names, 1) if column.strip())
+    joined, spilt = [], []
     for row, line, cells, is_well_quoted in _records(path, header.separator, source.quoted):
         if row <= header.row:
             continue
@@ -58,7 +61,27 @@ def csv_rows(path: Path, name: str, source: TableSource, columns: Columns) -> It
                 f"{origin} has {len(cells)} cell(s), and the header has {width}. Give every row the same cells, "
                 "and put quotes round any that holds the separator."
             )
+        if any(_holds_rows(cell, header.separator, width) for cell in cells if "\n" in cell):
+            joined.append(f"line {line}")
+        if any(map(str.strip, cells[width:])):
+            spilt.append(f"row {row}")
         yield origin, {column: cells[place] for column, place in places.items()}
+    if joined:
+        notes.append(
+            f"{name}: a quoted cell holds what look like further rows, from {abridged(joined)}. If the quotes are "
+            "ordinary characters, set source.quoted: false."
+        )
+    if spilt:
+        notes.append(
+            f"{name}: text stands in columns that have no name, and is not read, in {abridged(spilt)}. If it "
+            "belongs to the cell before, put quotes round both."
+        )
+
+
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    """Two stray quotes in a column enclose the end of one row, any whole ones, and the start of another."""
+    first, *middle, last = (line.count(separator) for line in re.split(r"\n+", cell))
+    return width > 1 and first + last == width - 1 and all(count == width - 1 for count in middle)
 
 
 def _find_header(path: Path, name: str, source: TableSource, columns: Columns) -> _Header:
@@ -70,12 +93,41 @@ def _find_header(path: Path, name: str, source: TableSource, columns: Columns) -
     ]
     if not candidates:
         raise UserError(f"{name} has no rows.")
+    if source.header is False and not source.columns:
+        return _numbered_header(candidates, columns)
     best = max(candidates, key=lambda each: (columns.count_in(each.names), len(each.names) > 1, -each.row))
     if source.columns and not (columns.ignored and columns.are_all_in(best.names)):
         return _given_header(candidates, source.columns, columns)
+    if source.header is None and _may_be_data(best.names, columns):
+        raise UserError(
+            f"{name}: row {best.row} would be the header, and it looks like data.{NO_HEADER} If it is the header, "
+            "set source.header: true."
+        )
     if len(best.names) == 1:  # With one column, a comma separates nothing.
         return best._replace(separator=_STAND_IN)
     return best
+
+
+def _may_be_data(header: list[str], columns: Columns) -> bool:
+    """Whether nothing but numbers speaks for this row. Columns that count up, as pandas names them, are a header."""
+    numbers = [cell.strip() for cell in header if _NUMBER.fullmatch(cell)]
+    if not numbers or any("*" not in name and not _NUMBER.fullmatch(name) for name in columns.names):
+        return False
+    named = [cell.strip() for cell in header if cell.strip()]
+    counts_up = any(named == list(map(str, range(first, first + len(named)))) for first in (0, 1))
+    return not counts_up and (len(numbers) == len(named) or any(map(_NUMBER.fullmatch, columns.names)))
+
+
+def _numbered_header(candidates: list[_Header], columns: Columns) -> _Header:
+    """The separator and width that the most rows agree on. Columns count from 1, and from the end with a minus."""
+    shapes = Counter((each.separator, len(each.names)) for each in candidates if len(each.names) > 1)
+    separator, width = max(shapes, key=shapes.__getitem__, default=(_STAND_IN, 1))
+    wanted = columns.of(columns.names)
+    if columns.ignored and columns.expanded and len(wanted) == width:  # New inputs, without the other columns.
+        return _Header(separator, 0, sorted(wanted, key=lambda name: (int(name) < 0, int(name))))
+    from_end = {*columns.names, *columns.ignored}
+    names = [str(place - width if str(place - width) in from_end else place + 1) for place in range(width)]
+    return _Header(separator, 0, names)
 
 
 def _given_header(candidates: list[_Header], names: list[str], columns: Columns) -> _Header:

@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class TableFile:
     name: str
     origin: str
     path: Path
+    notes: list[str] = field(default_factory=list)  # Of rows that may not have been read as they were meant.
 
 
 def copy(member: Member, path: Path, encoding: str) -> TableFile:
@@ -62,7 +63,7 @@ def rows(file: TableFile, source: TableSource, columns: Columns) -> Iterator[Row
         return _parquet_rows(file, columns)
     if file.name.endswith(_JSON):
         return _json_rows(file, columns)
-    return csv_rows(file.path, file.origin, source, columns)
+    return csv_rows(file.path, file.origin, source, columns, file.notes)
 
 
 @contextmanager
