@@ -103,7 +103,8 @@ class Labels(Coder):
                 f"the label '{label}' differs from '{first}' only in case or punctuation. List 'classes' "
                 "in the task: with one of them to merge the two, or with both to keep them apart."
             )
-        self.as_written.setdefault(label, value.strip() if isinstance(value, str) and "e+" not in text else label)
+        is_typed = isinstance(value, str) and "e+" not in text.lower()  # And not as `numpy.savetxt` writes it.
+        self.as_written.setdefault(label, value.strip() if is_typed else label)
         return label
 
     def _listed_as(self, label: str) -> str:

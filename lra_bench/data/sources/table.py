@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -73,6 +74,7 @@ class TableReader:
         fixed = {name: known[name] for name in needed} if known and known.keys() >= set(needed) else None
         are_steps = spec.kind not in TEXT_INPUTS and not self._rows_are_steps
         self.columns = Columns(needed, ignored, fixed, numbered=self._inputs if are_steps else ())
+        self.columns.shared = self._targets if objective == "forecast" else []
         self._notes: list[str] = []
 
     @property
@@ -83,11 +85,10 @@ class TableReader:
     def target_columns(self) -> list[str]:
         return self.columns.of(self._targets)
 
-    @property
+    @cached_property
     def channel_columns(self) -> list[str]:
         """Where rows are steps. A forecast always reads the past of its targets."""
-        forecast = self._targets if self._objective == "forecast" else []
-        return list(dict.fromkeys(self.columns.of([*self._inputs, *forecast])))
+        return self.columns.distinct([*self._inputs, *self.columns.shared])
 
     def examples(self, files: Iterable[tuple[TableFile, str]]) -> Iterator[Example]:
         """Each file comes with its split."""

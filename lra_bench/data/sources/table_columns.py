@@ -33,6 +33,7 @@ class Columns:
         self.names, self.ignored, self._numbered = names, ignored, numbered
         self.expanded = dict(expanded or {})
         self._is_fixed = bool(expanded)
+        self.shared: Sequence[str] = ()  # Names whose columns a name with * takes too.
         self.optional: Sequence[str] = ()  # Names that the file at hand may lack.
         self.surplus: dict[str, None] = {}  # Columns that fit a name with *, and are not among the fixed ones.
         self.unread: dict[str, str] = {}  # The latest header's other columns, by their plain names.
@@ -40,6 +41,10 @@ class Columns:
 
     def of(self, names: Sequence[str]) -> list[str]:
         return [column for name in names for column in self.expanded.get(name, [name])]
+
+    def distinct(self, names: Sequence[str]) -> list[str]:
+        """As `of`, with each column once, however it is spelt."""
+        return list({_plain(column): column for column in self.of(names)}.values())
 
     def are_all_in(self, header: Sequence[str]) -> bool:
         present = set(map(_plain, header))
@@ -78,7 +83,7 @@ class Columns:
         exact = [place for place, cell in enumerate(cells) if cell == _plain(name)]
         if exact or "*" not in name:
             return exact
-        taken = {"", *map(_plain, self.names), *map(_plain, self.ignored)}
+        taken = {"", *map(_plain, self.names), *map(_plain, self.ignored)} - {*map(_plain, self.shared)}
         return [place for place, cell in enumerate(cells) if cell not in taken and fnmatchcase(cell, _plain(name))]
 
 

@@ -1,0 +1,268 @@
+"""Nothing is lost, mixed or changed on the way in, without a word."""
+
+import io
+
+import duckdb
+import numpy as np
+import pytest
+from PIL import Image
+
+from lra_bench.config.task import load_task
+from lra_bench.data import prepare
+from lra_bench.data.encoding import Encoding
+from lra_bench.data.new_inputs import InputFiles
+from lra_bench.data.summary import print_summary
+from lra_bench.errors import UserError
+from tests.data.support import SPLITS, as_folder, labelled_texts, noise, png, random_split, whole
+
+X, Y = np.random.default_rng(0).normal(size=(10, 12, 3)).round(3), np.arange(10) % 2
+TRAIN = random_split(8, 1, 1)[0]
+
+
+def reviews(word, labels="01" * 5):
+    return "\n".join(["text,label", *(f"{word} {n},{label}" for n, label in enumerate(labels))]).encode()
+
+
+def csv(rows):
+    return "\n".join(",".join(map(str, row)) for row in rows)
+
+
+@pytest.fixture
+def table(new_task, tmp_path):
+    def write(content, kind="bytes", task=None, input=None, **source):
+        files = content if isinstance(content, dict) else {"t.csv": content.encode()}
+        as_folder(tmp_path / "tables", files)
+        source = {"kind": "table", "path": "tables", "input": "text", "target": "label"} | source
+        if "columns_in" in source:
+            source["input"] = source.pop("columns_in")
+        return new_task(source=source, input={"kind": kind} | (input or {}), **task or {})
+
+    return write
+
+
+@pytest.fixture
+def arrays(new_task, tmp_path):
+    def write(source=None, input=None, **content):
+        np.savez(tmp_path / "a.npz", **content)
+        source = {"kind": "arrays", "path": "a.npz"} | (source or {})
+        return new_task(source=source, input={"kind": "series"} | (input or {}))
+
+    return write
+
+
+def words_in(data, split):
+    return {text.split()[0] for text, _ in labelled_texts(data, split)}
+
+
+def notes(data):
+    return "\n".join(data.statistics["notes"])
+
+
+@pytest.mark.parametrize("name", ["{}.csv", "{}-00000-of-00001.csv", "{}/part-0.csv"])
+def test_a_file_that_names_no_split_joins_none(table, capsys, name):
+    data = prepare(table({name.format(word): reviews(word) for word in ("train", "test", "holdout")}))
+    assert [words_in(data, split) for split in SPLITS] == [{"train"}, {"train"}, {"test"}]
+    print_summary("mine", data)
+    printed = capsys.readouterr()
+    assert name.format("holdout") in printed.err
+    assert "Skipped files: 1" in printed.out
+    assert any(
+        line.startswith("Test comes from") and line.endswith(name.format("test")) for line in printed.out.split("\n")
+    )
+
+
+def test_one_unnamed_file_is_train_and_two_are_ambiguous(table):
+    assert words_in(prepare(table({"reviews.csv": reviews("a"), "reviews_test.csv": reviews("b")})), "train") == {"a"}
+    with pytest.raises(UserError, match="is named for train"):
+        prepare(table({"extra.csv": reviews("c")}))
+
+
+def test_a_column_of_splits_that_the_task_does_not_name_is_noted(table):
+    assert "source.split" in notes(prepare(table("text,label,Split\n" + "a,0,train\nb,1,test\n" * 5)))
+
+
+def test_arrays_that_name_no_split_join_none(arrays, new_task, tmp_path):
+    data = prepare(arrays(x_train=X, y_train=Y, x_test=X[:3], y_test=Y[:3], x_holdout=X, y_holdout=Y))
+    assert (data.sizes, "x_holdout" in notes(data)) == ({"train": 9, "val": 1, "test": 3}, True)
+    with pytest.raises(UserError, match="could be meant"):
+        prepare(arrays(x_train=X, y_train=Y, x_dev=X, y_dev=Y, x_valid=X, y_valid=Y))
+    for name, rows in {"train/a": 10, "test/a": 3, "holdout": 5}.items():
+        (tmp_path / "npz" / name).parent.mkdir(parents=True, exist_ok=True)
+        np.savez(tmp_path / "npz" / name, x=X[:rows], y=Y[:rows])
+    data = prepare(new_task(source={"kind": "arrays", "path": "npz"}, input={"kind": "series"}))
+    assert (data.sizes, "holdout.npz" in notes(data)) == ({"train": 9, "val": 1, "test": 3}, True)
+
+
+def test_split_folders_may_lie_inside_the_class_folders(new_task, tmp_path):
+    as_folder(tmp_path / "texts", {f"{label}/{split}/1.txt": split.encode() for label in "xy" for split in SPLITS})
+    data = prepare(new_task(source={"kind": "folder", "path": "texts"}, input={"kind": "bytes"}))
+    assert all(labelled_texts(data, split) == [(split, "x"), (split, "y")] for split in SPLITS)
+
+
+@pytest.mark.parametrize("classes", [None, [0, 1], [-1, 0, 1]])
+@pytest.mark.parametrize("test", [reviews("new", ["-1"] * 4), reviews("new", [""] * 4), b"text\n" + b"new one\n" * 4])
+def test_an_unlabelled_test_split_is_never_scored_and_can_be_predicted(table, tmp_path, test, classes):
+    task = table({"train.csv": reviews("old"), "test.csv": test}, task={"classes": classes})
+    data = prepare(task)
+    assert (words_in(data, "test"), "test split is unlabelled" in notes(data)) == ({"old"}, True)
+    assert len(list(InputFiles(Encoding.of(task, data)).read([tmp_path / "tables/test.csv"]))) == 4
+
+
+def test_minus_one_is_a_class_if_train_has_it_and_one_missing_label_is_a_fault(table):
+    files = {"train.csv": reviews("old", ["-1", "1"] * 5), "test.csv": reviews("new", ["-1"] * 4)}
+    assert words_in(prepare(table(files)), "test") == {"new"}
+    with pytest.raises(UserError, match=r"test\.csv, row 3: the target is missing"):
+        prepare(table(files | {"test.csv": reviews("new", ["1", ""])}))
+
+
+@pytest.mark.parametrize("target", [1, -1])
+def test_a_table_without_a_header(table, tmp_path, target):
+    text = csv([y, *x] if target == 1 else [*x, y] for x, y in zip(X[..., 0], Y, strict=True))
+    with pytest.raises(UserError, match=r"source\.header: false"):
+        prepare(table(text, "series", columns_in="*", target=target))
+    task = table(text, "series", columns_in="*", target=target, header=False)
+    inputs, _, targets = whole(data := prepare(task), "train")
+    np.testing.assert_allclose(inputs, X[TRAIN, :, :1], 1e-6)
+    assert targets.tolist() == Y[TRAIN].tolist()
+    for new in text, csv(X[..., 0]):
+        (tmp_path / "new.csv").write_text(new)
+        found = InputFiles(Encoding.of(task, data)).read([tmp_path / "new.csv"])
+        np.testing.assert_array_equal([values for _, (values,) in found], X[..., 0])
+
+
+def test_columns_that_count_up_are_a_header(table):
+    text = csv([range(13), *([y, *x] for x, y in zip(X[..., 0], Y, strict=True))])
+    assert prepare(table(text, "series", columns_in="*", target=0)).sizes["train"] == 8
+
+
+@pytest.mark.parametrize("listed", ["", "classes: [007, 07, 7]", "classes: [1.10, 1.1, 1_1]"])
+def test_labels_and_names_that_look_like_numbers_stay_as_typed(cache, tmp_path, listed):
+    labels = listed[10:-1].split(", ") if listed else ["007", "07", "7"]
+    (tmp_path / "2024.10").write_text(csv([("1e3", "1.50"), *(("a", label) for label in labels * 4)]))
+    (tmp_path / "mine.yaml").write_text(
+        "source: {kind: table, path: 2024.10, input: 1e3, target: 1.50, header: true}\n"
+        f"input: {{kind: bytes, max_length: 1_000}}\ndescription: 2.50\nsplits: {{val: 0.10}}\n{listed}"
+    )
+    task = load_task(str(tmp_path / "mine.yaml"))
+    data = prepare(task)
+    counts = np.sum([data.statistics["splits"][split]["class_counts"] for split in SPLITS], axis=0)
+    assert (data.labels, counts.tolist()) == (labels, [4, 4, 4])
+    assert (task.description, task.input.max_length, task.splits.val) == ("2.50", 1000, 0.1)
+
+
+def test_labels_as_numpy_saves_them(table):
+    assert prepare(table({"t.csv": reviews("a", [f"{y:.18e}" for y in Y * 10])})).labels == ["0", "10"]
+
+
+@pytest.mark.parametrize("padding", ["", "NaN"])
+def test_series_may_end_in_padding(table, padding):
+    rows = ([y, *x[: n + 2], *[padding] * (10 - n)] for n, (x, y) in enumerate(zip(X[..., 0], Y, strict=True)))
+    data = prepare(table(csv([["label", *(f"t{n}" for n in range(12))], *rows]), "series", columns_in="t*"))
+    assert data.split("train").lengths.tolist() == [n + 2 for n in TRAIN]
+
+
+@pytest.mark.parametrize(
+    ("keys", "channels"),
+    [
+        ({"columns_in": "a*"}, 3),
+        ({"columns_in": ["ax", "ay", "az"]}, 3),
+        ({"columns_in": ["ax", "ay"], "paired": False}, 2),
+    ],
+)
+def test_a_column_for_each_channel(table, keys, channels):
+    rows = ([y, *(" ".join(map(str, channel)) for channel in x.T)] for x, y in zip(X, Y, strict=True))
+    data = prepare(table(csv([["label", "ax", "ay", "az"], *rows]), "series", **keys))
+    np.testing.assert_allclose(whole(data, "train").inputs, X[TRAIN, :, :channels], 1e-6)
+
+
+def test_an_array_for_each_channel(arrays):
+    content = {"a": X[..., 0], "b": X[..., 1], "y": Y}
+    assert "source.paired: false" in notes(prepare(arrays({"input": ["a", "b"]}, **content)))
+    data = prepare(arrays({"input": ["a", "b"], "paired": False}, **content))
+    np.testing.assert_allclose(whole(data, "train").inputs, X[TRAIN, :, :2], 1e-6)
+
+
+def test_channels_before_steps(arrays):
+    content = {"x": X.transpose(0, 2, 1), "y": Y, "n": np.full(10, 11)}
+    assert "12 channels of at most 3 steps" in notes(prepare(arrays(**content)))
+    data = prepare(arrays({"lengths": "n"}, {"channels_first": True}, **content))
+    np.testing.assert_allclose(whole(data, "train").inputs, X[TRAIN, :11], 1e-6)
+    assert not notes(data)
+
+
+def test_values_far_from_zero_are_centred_before_they_are_rounded(arrays):
+    x = 1_700_000_000 + 30 * X
+    assert "input.standardize" in notes(prepare(arrays(x=x, y=Y)))
+    task = arrays(input={"mean": 1_700_000_000, "std": 30}, x=x, y=Y)
+    inputs = whole(data := prepare(task), "train").inputs
+    np.testing.assert_allclose(inputs, X[TRAIN], atol=1e-6)
+    encoding = Encoding.of(task, data)
+    np.testing.assert_array_equal(encoding.batch([encoding.encode((x[TRAIN[0]],))])[0], inputs[:1], strict=True)
+    standardized = whole(prepare(arrays(input={"standardize": True}, x=x, y=Y)), "train").inputs
+    np.testing.assert_allclose(standardized, (X[TRAIN] - X[TRAIN].mean((0, 1))) / X[TRAIN].std((0, 1)), atol=1e-5)
+
+
+GRAY = noise(1, 4, 6)[0]
+
+
+def saved(image, form, **options):
+    file = io.BytesIO()
+    image.save(file, form, **options)
+    return file.getvalue()
+
+
+def on_its_side():
+    exif = Image.Exif()
+    exif[0x0112] = 6  # The orientation: to be turned clockwise.
+    return saved(Image.fromarray(np.rot90(GRAY)), "png", exif=exif)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(saved(Image.fromarray(GRAY.astype(np.uint16) * 257), form) for form in ("png", "tiff", "ppm")),
+        on_its_side(),
+        png(np.dstack([np.zeros_like(GRAY), 255 - GRAY])),
+        png(np.dstack([GRAY, GRAY, GRAY, np.full_like(GRAY, 255)])),
+    ],
+    ids=["16-bit PNG", "16-bit TIFF", "16-bit PGM", "turned", "ink in the transparency", "opaque"],
+)
+def test_an_image_is_read_as_a_viewer_shows_it(new_task, tmp_path, content):
+    as_folder(tmp_path / "images", {f"{split}/{label}/1.png": content for split in SPLITS for label in "xy"})
+    data = prepare(new_task(source={"kind": "folder", "path": "images"}, input={"kind": "pixels", "color": "gray"}))
+    np.testing.assert_array_equal(data.split("test").sequences(0)[0].reshape(4, 6), GRAY)
+
+
+def test_a_parquet_column_of_image_files(table, tmp_path):
+    (tmp_path / "tables").mkdir()
+    query = "SELECT {'bytes': ?::BLOB, 'path': 'a.png'} AS text, range % 2 AS label FROM range(10)"
+    with duckdb.connect() as connection:
+        connection.sql(query, params=[png(GRAY)]).write_parquet(str(tmp_path / "tables/t.parquet"))
+    np.testing.assert_array_equal(prepare(table({}, "pixels")).split("test").sequences(0)[0].reshape(4, 6), GRAY)
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [("t{}", range(11, -1, -1)), ("t{}", sorted(range(12), key=str)), ("t-{}", sorted(range(12), key=str))],
+)
+def test_numbered_columns_are_read_in_number_order(table, name, stored):
+    rows = ([y, *x[list(stored)]] for x, y in zip(X[..., 0], Y, strict=True))
+    data = prepare(table(csv([["label", *map(name.format, stored)], *rows]), "series", columns_in="t*"))
+    np.testing.assert_allclose(whole(data, "train").inputs, X[TRAIN, :, :1], 1e-6)
+    assert "number order" in notes(data)
+
+
+def test_lags_keep_their_order(table):
+    data = prepare(table("label,t-2,t-1,t-0\n" + "0,1,2,3\n1,1,2,3\n" * 5, "series", columns_in="t*"))
+    assert (data.split("test").sequences(0)[0].ravel().tolist(), notes(data)) == ([1, 2, 3], "")
+
+
+def test_rows_that_stray_quotes_have_joined_are_noted(table):
+    rows = [f"review {n}\t{n % 2}" for n in range(40)]
+    rows[10], rows[15], rows[20] = '"So good\t0', 'the end"\t1', '"two\nlines"\t0'
+    assert "further rows, from line 12. " in notes(prepare(table("\n".join(["text\tlabel", *rows]))))
+
+
+def test_text_that_spills_into_unnamed_columns_is_noted(table):
+    data = prepare(table("label,text,,\n" + "0,a,,\n1,b,,\n" * 5 + "1,well, it spills,\n"))
+    assert "not read, in row 12. " in notes(data)
