@@ -187,7 +187,7 @@ def test_a_torchvision_dataset_equals_its_idx_files(new_task, tmp_path):
     assert prepare(task, download=False).info.fingerprint == support.imported("smnist", files).info.fingerprint
 
 
-@pytest.mark.parametrize(("name", "message"), [("KMNIST", "Dataset not found"), ("Fashion", "'fashionmnist'")])
+@pytest.mark.parametrize(("name", "message"), [("KMNIST", "Dataset not found"), ("FashionMINST", "'fashionmnist'")])
 def test_a_missing_torchvision_dataset_is_named(new_task, name, message):
     with pytest.raises(UserError, match=message):
         prepare(new_task(extends="smnist", source={"kind": "torchvision", "name": name}), download=False)
