@@ -1,14 +1,13 @@
 """`eval`, `predict` and `export`: what to do with a trained run."""
 
 import json
-import math
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lra_bench.cli.train import described_scores
+from lra_bench.cli.train import described_baseline, described_scores
 from lra_bench.config.task_sources import SPLITS
 from lra_bench.errors import UserError, require_choice
 
@@ -45,13 +44,17 @@ def evaluate(
     other = load_task(task) if task else None
 
     from lra_bench.training.evaluate import ConfusionCounter, evaluate
+    from lra_bench.training.runner.results import finite
     from lra_bench.training.saved import load_run
 
     saved, counter = load_run(run), ConfusionCounter()
-    labels = saved.encoding.labels
-    if confusion and not labels:
-        raise UserError("A regression has no confusion matrix. Leave out --confusion.")
-    scores = evaluate(saved, split, stride, other, [counter] if labels else [])
+    objective = saved.objective
+    labels = (objective.name == saved.encoding.objective and saved.encoding.labels) or []
+    has_confusions = bool(labels) and objective.name != "multilabel"
+    if confusion and not has_confusions:
+        raise UserError(f"This {objective.name} run has no confusion matrix. Leave out --confusion.")
+    has_matrix = has_confusions and output_format == "json" and len(labels) <= _MOST_CLASSES_IN_JSON
+    found = evaluate(saved, split, stride, other, [counter] if confusion or has_matrix else [])
     if output_format == "json":
         content = {
             "format_version": JSON_FORMAT_VERSION,
@@ -59,15 +62,20 @@ def evaluate(
             "task": (other or saved.task).name,
             "split": split,
             "rate": 1 / stride,
-            "metrics": {name: value if math.isfinite(value) else None for name, value in scores.items()},
-            "labels": labels,
-            "confusion": _matrix(counter.counts, labels) if labels and len(labels) <= _MOST_CLASSES_IN_JSON else None,
+            "metrics": finite(found.scores),
+            "undefined": found.undefined,
+            "baseline": {"name": objective.baseline_name, **finite(found.baseline)},
+            "labels": labels or None,
+            "confusion": _matrix(counter.counts, labels) if has_matrix else None,
         }
         print(json.dumps(content))
         return
     where = split + (f" of {other.name}" if other else "") + ("" if stride == 1 else f" at rate 1/{stride}")
-    print(f"{where}: {described_scores(scores)}")
-    if confusion and labels:
+    print(f"{where}: {described_scores(found.scores)}")
+    print(described_baseline(objective.baseline_name, split, found.baseline))
+    for name, reason in found.undefined.items():
+        print(f"{name} is undefined on {split}: {reason}.")
+    if confusion:
         _print_confusions(counter.counts, labels)
 
 

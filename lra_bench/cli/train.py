@@ -1,5 +1,6 @@
 """`train`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,12 +32,15 @@ def train(
     from lra_bench.config.plugins import edited_plugins, warn_of_edits
     from lra_bench.config.task import load_task
     from lra_bench.data.cache import cached, prepare
+    from lra_bench.data.target_scale import settled
     from lra_bench.runs import RunFolder
 
     config = _config(overrides or [], saved_config)
     task = load_task(config.task)
+    data = cached(task) if dry_run else prepare(task)
+    if saved_config is None:  # A saved one has been through this, or is older and must keep its name.
+        config = settled(config, task, data)
     folder = RunFolder(out / run_name(config, task))
-    data = None if dry_run else prepare(task)
 
     from lra_bench.models import check_plugins
     from lra_bench.training.plan import announce, check_fits, describe_plan
@@ -44,8 +48,8 @@ def train(
 
     check_fits(config)
     check_plugins(config.model)
-    if data is None:
-        print(describe_plan(config, task, cached(task), folder))
+    if dry_run or data is None:
+        print(describe_plan(config, task, data, folder))
         return
     announce(config, task, data, folder)
     outcome = run(config, out)
@@ -64,6 +68,7 @@ def train(
 
 def _config(overrides: list[str], saved_config: Path | None) -> "RunConfig":
     from lra_bench.config.checks import check_for_task
+    from lra_bench.config.objectives import for_objective
     from lra_bench.config.resolve import Resolver
     from lra_bench.config.settings import parse_overrides
     from lra_bench.config.size import check_size
@@ -74,7 +79,10 @@ def _config(overrides: list[str], saved_config: Path | None) -> "RunConfig":
     if saved_config is None:
         return Resolver().resolve(settings)
     config = read_config(saved_config, settings)
-    check_for_task(config, load_task(config.task))
+    task = load_task(config.task)
+    if settings.keys() & {"task", "train.objective", "train.mask_rate", "train.init_from"}:
+        config = for_objective(config, task, chosen=settings)
+    check_for_task(config, task)
     check_size(config)
     return config
 
@@ -90,16 +98,29 @@ def _summary(record: "RunRecord") -> str:
     elif cost["steps"] < cost["total_steps"] and (patience := record.config["train"].get("patience")):
         lines.append(f"It had stopped improving, by train.patience={patience}.")
     if selection["step"] is not None:
-        lines.append(f"Selected step {selection['step']:,} by {selection['metric']} on {selection['split']}.")
+        metric = selection.get("fallback", selection["metric"])
+        lines.append(f"Selected step {selection['step']:,} by {metric} on {selection['split']}.")
         splits = ("val", "test") if selection["split"] == "val" else ("test",)
         lines += [f"{split}: {described_scores(record.metrics[split])}" for split in splits]
+        if record.baseline:
+            lines.append(described_baseline(record.baseline["name"], "test", record.baseline["test"]))
     return "\n".join(lines)
 
 
 def described_scores(scores: dict[str, Any]) -> str:
-    figures = [
-        f"{name} {'undefined' if value is None else format(value, '.4f')}"
-        for name, value in scores.items()
-        if name != "examples"
-    ]
-    return f"{', '.join(figures)} on {scores['examples']:,} examples"
+    return f"{_figures(scores)} on {scores['examples']:,} examples"
+
+
+def described_baseline(name: str, split: str, scores: dict[str, Any]) -> str:
+    return f"Baseline on {split}, {name}: {_figures(scores)}"
+
+
+def _figures(scores: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {_figure(value)}" for name, value in scores.items() if name != "examples")
+
+
+def _figure(value: float | None) -> str:
+    """Four decimals, or four significant digits where those would show fewer than three."""
+    if value is None or not math.isfinite(value):
+        return "undefined"
+    return format(value, "#.4g" if 0 < abs(value) < 0.01 else ".4f")

@@ -1,18 +1,28 @@
-"""The keys under a task's `augment`."""
+"""The keys under a task's `augment`: random changes to each training example. All are off by default."""
 
 from dataclasses import dataclass
 
+from lra_bench.config.structured import departures
 from lra_bench.errors import UserError
+
+_OF_SIGNALS = ("shift", "gain", "noise")
+_KEYS_BY_INPUT = {"pixels": ("crop", "flip", "noise"), "audio": _OF_SIGNALS, "series": _OF_SIGNALS}
+_LIMITS = {"crop": 2**18, "shift": 2**18, "gain": 60, "noise": 100}
 
 
 @dataclass
 class Augment:
-    crop: int = 0
-    flip: bool = False
-    shift: int = 0
-    gain: float = 0.0
-    noise: float = 0.0
+    crop: int = 0  # Move an image by up to so many pixels along each axis.
+    flip: bool = False  # Mirror half of the images, left to right.
+    shift: int = 0  # Move a signal by up to so many steps.
+    gain: float = 0.0  # Scale a signal by up to so many decibels.
+    noise: float = 0.0  # The deviation of Gaussian noise on the standardized values.
 
     def check(self, input_kind: str) -> None:
-        if (self.crop or self.flip) and input_kind != "pixels":
-            raise UserError("augment.crop and augment.flip are for images.")
+        suitable = _KEYS_BY_INPUT.get(input_kind, ())
+        for key, value in departures(self).items():
+            if key not in suitable:
+                remedy = f"It takes {', '.join(suitable)}" if suitable else "Only real values can be augmented"
+                raise UserError(f"augment.{key} does not suit input.kind: {input_kind}. {remedy}.")
+            if key in _LIMITS and not 0 <= value <= _LIMITS[key]:
+                raise UserError(f"augment.{key} must be from 0 up to the limit of {_LIMITS[key]:,}; it is {value}.")

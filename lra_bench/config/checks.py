@@ -4,7 +4,9 @@ import math
 from operator import attrgetter
 
 from lra_bench.config.backbones import check_backbone
+from lra_bench.config.objectives import PRETRAINING, objective_of, require_causal_settings
 from lra_bench.config.schema import RunConfig, TrainConfig
+from lra_bench.config.structured import departures
 from lra_bench.config.task import Task
 from lra_bench.errors import UserError, require_choice
 
@@ -54,15 +56,34 @@ def check(config: RunConfig) -> None:
 
 
 def check_for_task(config: RunConfig, task: Task) -> None:
-    """Refuse settings that the task's objective would have to ignore."""
-    if task.objective != "classification" and (config.train.label_smoothing or config.train.class_weights):
+    """Refuse settings that the task's objective would have to ignore, or that would give its targets away."""
+    train, objective = config.train, objective_of(config.train, task)
+    if objective in ("regression", "forecast") and (train.label_smoothing or train.class_weights):
         raise UserError(
-            f"train.label_smoothing and train.class_weights need classes, and '{task.name}' is a {task.objective} "
+            f"train.label_smoothing and train.class_weights need classes, and '{task.name}' is a {objective} "
             "task. Leave them unset."
         )
+    if objective == "multilabel" and train.label_smoothing:
+        raise UserError(
+            f"train.label_smoothing needs one class for each example, and '{task.name}' has sets of labels."
+        )
+    if objective in ("tagging", "forecast") and (moving := departures(task.augment).keys() - {"noise"}):
+        raise UserError(
+            f"augment.{min(moving)} would change the inputs of '{task.name}' and not its targets, which follow them "
+            "step by step. Only augment.noise suits it."
+        )
+    if objective == "next_step":
+        require_causal_settings(config.model)
 
 
 def _check_train(train: TrainConfig) -> None:
+    if train.objective is not None and train.objective not in PRETRAINING:
+        raise UserError(
+            f"train.objective takes {' or '.join(PRETRAINING)}, to pretrain on the task's inputs; it is "
+            f"'{train.objective}'. Leave it unset for the task's own objective, which the task's file names."
+        )
+    if train.mask_rate is not None and not 0 < train.mask_rate < 1:
+        raise UserError(f"train.mask_rate is a share, above 0 and below 1; it is {train.mask_rate}.")
     if train.min_lr > train.lr:
         raise UserError(f"train.min_lr={train.min_lr} cannot exceed train.lr={train.lr}.")
     if train.class_weights not in (None, "balanced") and not _is_list_of_weights(train.class_weights):

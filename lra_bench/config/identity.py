@@ -3,6 +3,7 @@
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from lra_bench.config.backbones import is_read
 from lra_bench.config.schema import RunConfig
@@ -15,23 +16,31 @@ from lra_bench.files import read_versioned_json
 def run_name(config: RunConfig, task: Task) -> str:
     """For example `smnist-dplr-legs-seed0-3fa4c1d20b`. Paths, workers and devices play no part."""
     model = config.model
-    run_id = digest({"task": [task.name, task.version, task.digest], "settings": departures(config)})[:10]
+    settings = departures(config)
+    if model.parameters is not None:  # It fixes the width, which is only a guess until the data is known.
+        settings["model"].pop("d_model", None)
+    run_id = digest({"task": [task.name, task.version, task.digest], "settings": settings})[:10]
     init = [model.init] if is_read("model.init", model) else []
-    words = [task.name, model.backbone, *init, f"seed{config.seed}", run_id]
+    objective = [config.train.objective] if config.train.objective else []
+    words = [task.name, *objective, model.backbone, *init, f"seed{config.seed}", run_id]
     return "-".join(re.sub(r"[^A-Za-z0-9+-]+", "_", word)[:40] for word in words)
 
 
 def finished_run_name(folder: Path) -> str:
     """The name under which the run in `folder` was trained, whatever the folder has been called since."""
+    return str(finished_run(folder).get("name", folder.name))
+
+
+def finished_run(folder: Path) -> dict[str, Any]:
+    """Its record as it is stored, in any version: every one has the status."""
     path = folder / "result.json"
-    # Only the name and the status are read, and every version of the record has them.
     record = read_versioned_json(path, newest_version=sys.maxsize) if path.is_file() else {}
     if record.get("status") not in ("completed", "diverged"):
         raise UserError(
             f"train.init_from needs the folder of a finished run, and {folder} holds none. Name the folder that "
             "`lra-bench train` printed, once that run has ended."
         )
-    return str(record.get("name", folder.name))
+    return record
 
 
 def namesakes(first: str, second: str) -> UserError:

@@ -15,6 +15,7 @@ from lra_bench.config.backbones import completed, default_settings, entry_of, un
 from lra_bench.config.checks import check, check_for_task
 from lra_bench.config.identity import finished_run_name
 from lra_bench.config.key_filter import KeyFilter
+from lra_bench.config.objectives import for_objective
 from lra_bench.config.recipe import Recipe, load_recipe, recipe_settings, section_settings
 from lra_bench.config.schema import ModelConfig, RunConfig, TrainConfig
 from lra_bench.config.settings import FILE_KEYS, Settings, checked, to_config
@@ -50,7 +51,7 @@ class Resolver:
         settings = self._bases[files] | {key: value for key, value in overrides.items() if key not in FILE_KEYS}
         model_file = self._model_file(overrides.get("model"))
         settings = self._filter.apply(settings | _label(model_file, overrides), chosen=[*model_file, *overrides])
-        config = _completed(to_config(settings))
+        config = _completed(for_objective(to_config(settings), self.task(overrides["task"]), chosen=overrides))
         check_for_task(config, self.task(overrides["task"]))
         check_size(config)
         return config

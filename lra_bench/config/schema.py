@@ -67,6 +67,9 @@ class TrainConfig:
     schedule: str = "cosine"
     min_lr: float = 0.0  # Where the warm-up begins and the schedule ends.
 
+    objective: str | None = None  # "masked" or "next_step" pretrains on the task's inputs; None takes its own.
+    mask_rate: float | None = None  # The share of steps that `masked` hides; None goes by the kind of input.
+    standardize_targets: bool | None = None  # Of real targets; None goes by the objective and the data.
     label_smoothing: float = 0.0
     class_weights: Any = None  # None, "balanced", or a list with a number for each class.
 
@@ -75,6 +78,7 @@ class TrainConfig:
 
     init_from: str | None = operational(None)  # The folder of a finished run, whose selected weights start this one.
     parent: str | None = None  # That run's name, which stands for it in this run's id.
+    parent_objective: str | None = None  # Filled in if that run was pretrained.
 
 
 @dataclass

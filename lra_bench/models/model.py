@@ -14,8 +14,9 @@ from lra_bench.layers import protocols
 from lra_bench.layers.norms import BatchNorm
 from lra_bench.models.block import layer_of
 from lra_bench.models.encoders import SeriesEncoder, TokenEncoder, sinusoidal_positions
-from lra_bench.models.heads import PairHead, pool
+from lra_bench.models.heads import Horizon, OwnUnits, PairHead, from_last_values, last_values, pool
 from lra_bench.ops.backends import BackendChoice
+from lra_bench.ops.layout import from_channels, to_channels
 from lra_bench.ops.table import current_choice, using
 
 
@@ -28,6 +29,11 @@ class TaskShape:
     vocab_size: int | None = None
     channels: int | None = None
     paired: bool = False
+    per_step: bool = False  # Whether it answers at each step, and pools nothing.
+    hides_positions: bool = False  # Whether the steps that it is asked about are hidden from it.
+    horizon: Horizon | None = None
+    output_mean: tuple[float, ...] = ()  # Of each output, if the head learns standardized values.
+    output_std: tuple[float, ...] = ()
 
 
 class ModelState(NamedTuple):
@@ -52,26 +58,56 @@ class SequenceModel(nn.Module):
         )
         self.blocks: Any = nn.ModuleList(blocks)
         self.final_norm = final_norm
-        self.head = (PairHead if shape.paired else nn.Linear)(d_model, shape.n_outputs)
+        head = PairHead if shape.paired and not shape.per_step else nn.Linear
+        self.head = head(d_model, shape.n_outputs * (shape.horizon.steps if shape.horizon else 1))
+        self.own_units = OwnUnits(shape.output_mean, shape.output_std) if shape.output_std else nn.Identity()
+        # A mask symbol's embedding. For real values it equals a zero in their place and a channel that flags it.
+        self.mask_symbol = nn.Parameter(torch.randn(d_model)) if shape.hides_positions else None
         self.adds_positions = any(getattr(module, "needs_positions", False) for module in self.modules())
         self.recompute = False
         self._sampling_rate = 1.0
         is_uniform = len({type(layer) for layer in self.layers}) == 1
         self._prepares_jointly = is_uniform and isinstance(self.layers[0], protocols.PreparesJointly)
 
-    def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
+    def forward(self, inputs: Tensor, lengths: Tensor | None = None, positions: Tensor | None = None) -> Tensor:
         """Tokens (batch, length) or series (batch, length, channels), padded on the right, to (batch, n_outputs).
 
-        A paired task has an axis of 2 after the batch, in `lengths` too.
+        A forecast is (batch, horizon, n_outputs). A model that answers at each step gives (batch, length, n_outputs)
+        or, with the boolean `positions` (batch, length), a row for each of those alone. A paired task has an axis of
+        2 after the batch, in `lengths` and `positions` too.
         """
-        if self.shape.paired:
+        shape = self.shape
+        if shape.paired:
             inputs, lengths = inputs.flatten(0, 1), None if lengths is None else lengths.flatten()
+            positions = None if positions is None else positions.flatten(0, 1)
         mask = self._mask(inputs, lengths)
+        if shape.per_step:
+            return self._at_steps(inputs, mask, positions)
+        if shape.horizon:
+            changes = self._pooled(from_last_values(inputs, mask, shape.horizon), mask)
+            changes = self.own_units(changes.unflatten(1, (shape.horizon.steps, shape.n_outputs)))
+            return last_values(inputs, mask, shape.horizon)[:, None] + changes
+        return self.own_units(self._pooled(inputs, mask))
+
+    def _pooled(self, inputs: Tensor, mask: Tensor | None) -> Tensor:
         return self.head(pool(self.features(inputs, mask), mask, self.pooling).to(self.encoder.weight.dtype))
 
-    def features(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
-        """(batch, length, d_model), before pooling. `mask` is (batch, length), 0 on padding."""
+    def _at_steps(self, inputs: Tensor, mask: Tensor | None, positions: Tensor | None) -> Tensor:
+        features = self.features(inputs, mask, positions if self.shape.hides_positions else None)
+        if positions is not None:
+            features = to_channels(features).flatten(1).index_select(1, positions.flatten().nonzero()[:, 0]).T
+        elif self.shape.paired:
+            features = features.unflatten(0, (-1, 2))
+        return self.own_units(self.head(features.to(self.encoder.weight.dtype)))
+
+    def features(self, inputs: Tensor, mask: Tensor | None = None, is_hidden: Tensor | None = None) -> Tensor:
+        """(batch, length, d_model), before pooling. `mask` is (batch, length), 0 on padding.
+
+        Where `is_hidden` (batch, length) is true, the mask symbol stands in for the input.
+        """
         hidden = self.encoder(inputs)
+        if is_hidden is not None and self.mask_symbol is not None:
+            hidden = from_channels(torch.where(is_hidden, self.mask_symbol[:, None, None], to_channels(hidden)))
         if self.adds_positions:
             hidden = hidden + sinusoidal_positions(hidden)
         if mask is not None:
@@ -91,12 +127,14 @@ class SequenceModel(nn.Module):
                 "Only a model of single sequences, whose layers have `initial_state` and `step` and need no "
                 "positions, has a recurrent view."
             )
+        if self.shape.horizon:
+            raise UserError("A forecast reads its context relative to the last step, and so has no recurrent view.")
         layers = tuple(block.initial_state(batch) for block in self.blocks)
         return ModelState(layers, self.encoder.weight.new_zeros(batch, 1), 0)
 
     @torch.no_grad()
     def step(self, inputs: Tensor, state: ModelState) -> tuple[Tensor, ModelState]:
-        """One token (batch,) or sample (batch, channels), to what `forward` gives for the sequence so far."""
+        """One token (batch,) or sample (batch, channels), to what `forward` gives at the end of the steps so far."""
         if self.training:
             raise UserError("Call model.eval() before stepping: batch norm and dropout train on whole sequences.")
         hidden, layers = self.encoder(inputs[:, None]), []
@@ -104,9 +142,9 @@ class SequenceModel(nn.Module):
             hidden, layer_state = block.step(hidden, layer_state)
             layers.append(layer_state)
         pooled = (hidden if self.final_norm is None else self.final_norm(hidden))[:, 0]
-        if self.pooling == "mean":
+        if self.pooling == "mean" and not self.shape.per_step:
             pooled = torch.lerp(state.pooled, pooled, 1 / (state.steps + 1))
-        return self.head(pooled), ModelState(tuple(layers), pooled, state.steps + 1)
+        return self.own_units(self.head(pooled)), ModelState(tuple(layers), pooled, state.steps + 1)
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         """Each trainable parameter under "decay", "no_decay", "ssm" or "dt".

@@ -8,11 +8,11 @@ from torch import Tensor
 _ROUNDING = 1e-4  # An FFT spreads float32's rounding over all positions.
 
 
-def reads_later_steps(function: Callable[[Tensor], Tensor], inputs: Tensor) -> bool:
-    """Whether the second half of `inputs` (batch, length, width) has any effect on the outputs of the first."""
-    half = inputs.shape[1] // 2
-    changed = torch.cat([inputs[:, :half], 1 - inputs[:, half:]], 1)
-    return _differs(function(changed)[:, :half], function(inputs)[:, :half])
+def reads_later_steps(function: Callable[[Tensor], Tensor], inputs: Tensor, step: int | None = None) -> bool:
+    """Whether `inputs` (batch, length, width) from `step` on, by default the middle, affect the outputs before it."""
+    step = step or inputs.shape[1] // 2
+    changed = torch.cat([inputs[:, :step], 1 - inputs[:, step:]], 1)
+    return _differs(function(changed)[:, :step], function(inputs)[:, :step])
 
 
 def reads_other_examples(function: Callable[[Tensor], Tensor], inputs: Tensor) -> bool:

@@ -1,96 +1,97 @@
-"""The interface of an objective. Its defaults give one answer for each sequence, from the pooled features."""
+"""An objective says what a model is asked. This one asks for one answer a sequence, and the others build on it."""
 
-from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
-from torchmetrics import Metric
 
 from lra_bench.config.schema import ModelConfig, TrainConfig
 from lra_bench.data.prepared import Split
 from lra_bench.errors import UserError
 from lra_bench.models import SequenceModel, TaskShape
-from lra_bench.objectives.batch import MicroBatch
+from lra_bench.objectives.batch import MicroBatch, PreparedBatch
+from lra_bench.objectives.classes import Classes
+from lra_bench.objectives.criterion import Criterion
+from lra_bench.objectives.labels import Labels
 from lra_bench.objectives.task_spec import TaskSpec
+from lra_bench.objectives.values import Values
+
+Baseline = Callable[[PreparedBatch], Tensor]  # Answers in a model's place: (rows, width), in float64.
 
 
-class Loss(NamedTuple):
-    """A sum and a count, so that unequal micro-batches add up to the loss of the whole."""
+class Objective(nn.Module):
+    """Owns the head, the preparation of a batch, the criterion and the trivial baseline."""
 
-    sum: Tensor
-    count: float  # type: ignore[assignment]  # Of the terms in the sum.
-
-
-class Objective(nn.Module, ABC):
-    """Owns the head, the preparation of a batch, the loss, the metrics and the trivial baseline."""
-
-    needs_causal_model: ClassVar[bool] = False  # Whether a later input gives an earlier target away.
-    training_metrics: ClassVar[tuple[str, ...]] = ()  # The names of what `training_means` gives.
+    values: ClassVar[type[Values]] = Values  # The criterion of real targets.
 
     def __init__(self, task: TaskSpec, config: TrainConfig) -> None:
         super().__init__()
-        self.task = task
+        self.task, self.config = task, config
+        self.name = config.objective or task.objective
+        self.criterion = self._criterion()
 
     @property
     def shape(self) -> TaskShape:
-        """Of the model to build: what its encoder reads and how wide its head is."""
-        task = self.task
-        return TaskShape(task.max_length, task.n_outputs, task.vocab_size, task.channels, task.paired)
+        """Of the model to build: what its encoder reads and what its head gives."""
+        task, criterion = self.task, self.criterion
+        is_scaled = isinstance(criterion, Values) and criterion.standardizes
+        return TaskShape(
+            task.max_length,
+            criterion.width,
+            task.vocab_size,
+            task.channels,
+            task.paired,
+            output_mean=tuple(task.target_mean or ()) if is_scaled else (),
+            output_std=tuple(task.target_std or ()) if is_scaled else (),
+        )
 
     @property
     def outputs_per_example(self) -> int:
         """The most numbers that `outputs` gives for one example."""
-        return self.task.n_outputs
+        return self.criterion.width
+
+    @property
+    def baseline_name(self) -> str:
+        return self.criterion.constant_name
 
     def check_model(self, model: ModelConfig) -> None:
-        if self.needs_causal_model and (model.bidirectional or model.norm == "batch"):
-            raise UserError(
-                f"The {self.task.objective} objective needs a model that cannot read ahead, as a second direction "
-                "and batch norm do. Set model.bidirectional=false and model.norm=layer."
-            )
+        """Refuse a model that could see its targets."""
 
-    def prepare(self, batch: MicroBatch) -> MicroBatch:
-        """Shift, mask or augment a batch on its device. In training, the step's random streams are already seeded."""
-        return batch
+    def prepare(self, batch: MicroBatch) -> PreparedBatch:
+        """Shift or mask a batch on its device, and give its targets a row for each scored position."""
+        return PreparedBatch(batch.inputs, batch.lengths, batch.targets)
 
-    def outputs(self, model: SequenceModel, batch: MicroBatch) -> Tensor:
-        """What the head answers, in float32: (batch, n_outputs)."""
+    def outputs(self, model: SequenceModel, batch: PreparedBatch) -> Tensor:
+        """(rows, width), in float32."""
         return model(batch.inputs, batch.lengths).float()
 
-    @abstractmethod
-    def loss(self, outputs: Tensor, targets: Tensor) -> Loss:
-        """As it is reported on validation and test, so no setting of a run changes its meaning."""
+    def count(self, split: Split, indices: np.ndarray, seeds: np.ndarray) -> int:
+        """The rows that `prepare` will give for these examples, known before any of them is read."""
+        return split.scored(indices)
 
-    def training_loss(self, outputs: Tensor, targets: Tensor) -> Loss:
-        """What the optimizer lowers. It has the count of `loss`."""
-        return self.loss(outputs, targets)
+    def baseline(self, training: Split) -> Baseline:
+        """The trivial answer, fitted to the training split."""
+        totals, rows = self._training_totals(training)
+        answer = self.criterion.constant_outputs(totals, rows)
+        return lambda batch: answer.repeat(len(batch.targets), 1)
 
-    def count(self, split: Split, indices: np.ndarray) -> float:
-        """The count that `loss` will give for these examples, known before any of them is computed."""
-        return len(indices)
+    def _training_totals(self, training: Split) -> tuple[Tensor, int]:
+        """As `Criterion.totals` gives them, and of how many rows."""
+        if self.task.class_counts is None:
+            return torch.tensor(self.task.target_mean, dtype=torch.float64), 1
+        return torch.tensor(self.task.class_counts, dtype=torch.float64), self.task.training_examples
 
-    def training_means(self, outputs: Tensor, targets: Tensor) -> list[Tensor]:
-        """A scalar for each of `training_metrics`, cheap enough for every step. It must not wait for the device."""
-        return []
-
-    @staticmethod
-    @abstractmethod
-    def predictions(outputs: Tensor) -> Tensor:
-        """The outputs as a user reads them: probabilities, or values."""
-
-    @abstractmethod
-    def standard_metrics(self) -> dict[str, Metric]:
-        """Those that are always reported, the main one first."""
-
-    @abstractmethod
-    def metric_arguments(self, metric: Metric, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The predictions and targets in the form that `metric.update` takes."""
-
-    @abstractmethod
-    def made_up_targets(self, outputs: Tensor) -> Tensor:
-        """Targets that fit these outputs, on which a task's own metric is tried before training."""
-
-    @abstractmethod
-    def baseline_outputs(self, training_targets: Tensor) -> Tensor:
-        """(n_outputs,): the best answer that ignores the input."""
+    def _criterion(self) -> Criterion:
+        task, config = self.task, self.config
+        if task.objective == "multilabel":
+            return Labels(task.n_outputs, config.class_weights, task.class_counts, task.training_examples)
+        if task.has_classes:
+            return Classes(task.n_outputs, config.label_smoothing, config.class_weights, task.class_counts)
+        if config.label_smoothing or config.class_weights:
+            raise UserError("train.label_smoothing and train.class_weights need classes, and the targets are values.")
+        # A regression's setting follows its data, so that its name can: see `data.target_scale`.
+        by_default = task.objective != "regression"
+        standardizes = by_default if config.standardize_targets is None else config.standardize_targets
+        return self.values(task.n_outputs, task.target_mean, task.target_std, standardizes)

@@ -3,9 +3,13 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
+
+from lra_bench.data.prepared import Batch
 
 
 @dataclass
@@ -17,11 +21,24 @@ class MicroBatch:
 
     inputs: Tensor  # Tokens (batch, length), or series (batch, length, channels).
     lengths: Tensor | None  # (batch,); None if nothing is padded.
-    targets: Tensor  # Classes (batch,), or values (batch, n_outputs).
+    targets: Tensor  # Classes (batch,) or values (batch, n_outputs), with an axis of steps for tags or a forecast.
     # What each example counts for: less than 1 where a short batch is copied so that no rank goes empty.
     weight: float = 1.0
-    # `Loss.count` of the whole step, divided evenly among its micro-batches. None stands for this one's own count.
+    # The scored positions of the whole step, divided evenly among its micro-batches. None stands for this one's own.
     even_count: float | None = None
+    seeds: np.ndarray | None = None  # (batch,): what each example's mask is drawn from.
+
+    @classmethod
+    def of(cls, batch: Batch) -> "MicroBatch":
+        lengths = None if batch.lengths is None else torch.from_numpy(batch.lengths)
+        return cls(torch.from_numpy(batch.inputs), lengths, torch.from_numpy(batch.targets))
+
+    def is_present(self, paired: bool) -> Tensor:
+        """(batch, length), with an axis of 2 between them for pairs: false on padding."""
+        shape, device = self.inputs.shape[: 3 if paired else 2], self.inputs.device
+        if self.lengths is None:
+            return torch.ones(shape, dtype=torch.bool, device=device)
+        return torch.arange(shape[-1], device=device) < self.lengths[..., None]
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.inputs, self.lengths, self.targets))
@@ -35,3 +52,12 @@ class MicroBatch:
     def _mapped(self, function: Callable[[Tensor], Tensor]) -> "MicroBatch":
         inputs, lengths, targets = (None if tensor is None else function(tensor) for tensor in self)
         return dataclasses.replace(self, inputs=inputs, lengths=lengths, targets=targets)  # type: ignore[arg-type]
+
+
+class PreparedBatch(NamedTuple):
+    """What an objective asks of a model, and the right answers."""
+
+    inputs: Tensor
+    lengths: Tensor | None
+    targets: Tensor  # A row for each scored position.
+    positions: Tensor | None = None  # Shaped like `MicroBatch.is_present`: the steps at which the model answers.

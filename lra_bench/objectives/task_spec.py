@@ -4,9 +4,9 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from lra_bench.config.structured import departures
 from lra_bench.config.task import Task
+from lra_bench.data.encoding import Encoding
 from lra_bench.data.prepared import PreparedData
 
 
@@ -14,26 +14,62 @@ from lra_bench.data.prepared import PreparedData
 class TaskSpec:
     objective: str
     max_length: int
-    n_outputs: int  # Classes, or values in a target.
+    n_outputs: int  # Classes, labels, or values in a target.
     vocab_size: int | None = None
     channels: int | None = None
     paired: bool = False
-    class_counts: list[int] | None = None  # In the training split.
+    input_mean: list[float] = field(default_factory=list)  # What each channel of real inputs is standardized with.
+    input_std: list[float] = field(default_factory=list)
+    horizon: int = 0
+    target_channels: list[int] = field(default_factory=list)  # Those of the inputs that a forecast continues.
+    image_shape: list[int] | None = None  # Height, width and channels.
+    pixel_order: str | None = None
+    augment: dict[str, Any] = field(default_factory=dict)  # The settings that are turned on.
+
+    # Of the training split.
+    training_examples: int = 0
+    class_counts: list[int] | None = None
+    target_mean: list[float] | None = None
+    target_std: list[float] | None = None
+
     metrics: dict[str, dict[str, Any]] = field(default_factory=dict)  # The task's own, each with `path` and `args`.
     folders: list[str] = field(default_factory=list)  # Where the modules of those metrics may lie.
 
+    @property
+    def has_classes(self) -> bool:
+        return self.target_mean is None if self.objective == "tagging" else self.objective in _WITH_CLASSES
+
     @classmethod
     def of(cls, task: Task, data: PreparedData) -> "TaskSpec":
-        info = data.info
-        counts = np.bincount(data.split("train").targets, minlength=info.n_outputs).tolist() if data.classes else None
+        return dataclasses.replace(
+            cls.of_encoding(Encoding.of(task, data)),
+            training_examples=len(data.split("train")),
+            augment=departures(task.augment),
+            class_counts=data.class_counts,
+            metrics={name: dataclasses.asdict(metric) for name, metric in task.metrics.items()},
+            folders=list(map(str, task.folders)),
+        )
+
+    @classmethod
+    def of_encoding(cls, encoding: Encoding) -> "TaskSpec":
+        """Enough to build a trained model again, but not to train it."""
+        info = encoding.info
         return cls(
-            objective=task.objective,
+            objective=encoding.objective,
             max_length=info.max_length,
             n_outputs=info.n_outputs,
             vocab_size=info.vocab_size,
             channels=info.channels,
             paired=info.paired,
-            class_counts=counts,
-            metrics={name: dataclasses.asdict(metric) for name, metric in task.metrics.items()},
-            folders=list(map(str, task.folders)),
+            input_mean=encoding.storage.mean or [],
+            input_std=encoding.storage.std or [],
+            horizon=info.horizon,
+            target_channels=info.target_channels or [],
+            image_shape=encoding.image_shape,
+            pixel_order=getattr(encoding.input, "order", None),
+            target_mean=encoding.target_mean,
+            target_std=encoding.target_std,
         )
+
+
+_WITH_CLASSES = ("classification", "multilabel")

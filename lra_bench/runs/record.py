@@ -13,6 +13,7 @@ class TaskIdentity(TypedDict, total=False):
     name: str
     version: int
     digest: str  # Of its definition.
+    description: str
 
 
 class Selection(TypedDict, total=False):
@@ -23,6 +24,7 @@ class Selection(TypedDict, total=False):
     mode: str  # "max" or "min"
     step: int | None
     epoch: int | None
+    fallback: str  # What chose it, if the metric was undefined.
 
 
 class Cost(TypedDict, total=False):
@@ -31,7 +33,21 @@ class Cost(TypedDict, total=False):
     total_steps: int
     train_seconds: float
     examples_per_second: float | None
-    peak_memory_bytes: int
+    peak_memory_bytes: int  # On a CPU, of the whole process.
+    model_memory_bytes: int | None  # Of the tensors alone.
+
+
+class Parent(TypedDict, total=False):
+    """The run whose weights started this one, copied from its record."""
+
+    name: str
+    objective: str
+    task: TaskIdentity
+    fingerprint: str
+    config: dict[str, Any]
+    val: dict[str, Any]
+    cost: Cost
+    parent: "Parent"
 
 
 class Backend(TypedDict, total=False):
@@ -69,6 +85,12 @@ class RunRecord:
     # Where the model departs from what its settings name, such as a dropped low-rank term.
     notes: list[str] = field(default_factory=list)
     error: str | None = None
+    objective: str = ""  # What it trained on. Empty in a record of the first release, where that was the task's own.
+    # The trivial answer's "name", and its "val" and "test" scores, laid out as in `metrics`
+    baseline: dict[str, Any] = field(default_factory=dict)
+    # By split: why, for each metric that the split leaves undefined
+    undefined: dict[str, dict[str, str]] = field(default_factory=dict)
+    parent: Parent = field(default_factory=Parent)
 
     @property
     def is_finished(self) -> bool:

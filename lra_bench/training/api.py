@@ -16,6 +16,7 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import parse_overrides
 from lra_bench.config.task import load_task
 from lra_bench.data import prepare
+from lra_bench.data.target_scale import settled
 from lra_bench.errors import UserError
 from lra_bench.files import expand_home
 from lra_bench.models import check_plugins
@@ -37,13 +38,14 @@ def build(*settings: str) -> tuple[SequenceModule, TaskDataModule]:
     config = _resolved(settings)
     task = load_task(config.task)
     data = prepare(task)
+    config = settled(config, task, data)
     check_fits(config)
     with _TURN:
         check_plugins(config.model)
         module = SequenceModule.of(config, task, data)
     for note in take_parent_weights(module.model, config.train, data):
         print(note, file=sys.stderr)
-    return module, TaskDataModule(config, data, module.objective)
+    return module, TaskDataModule(module.config, data, module.objective)
 
 
 def train(
@@ -58,7 +60,8 @@ def train(
     if config.trainer.devices > 1:
         for callback in callbacks:
             _require_sendable(callback)
-    prepare(load_task(config.task))
+    task = load_task(config.task)
+    config = settled(config, task, prepare(task))
     check_fits(config)
     with _TURN, isolate_rng(include_cuda=False):
         check_plugins(config.model)

@@ -3,37 +3,50 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import pytorch_lightning as pl
-from torch import Tensor
 
 from lra_bench.config.task import Task
-from lra_bench.training.lightning import SequenceModule
+from lra_bench.errors import UserError
+from lra_bench.training.lightning import SequenceModule, SplitDataset
 from lra_bench.training.runner.scoring import score
 from lra_bench.training.saved import SavedRun
 
 
+@dataclass(frozen=True)
+class Evaluation:
+    scores: dict[str, float]
+    undefined: dict[str, str]  # Why, for each metric that the split leaves undefined.
+    baseline: dict[str, float]  # The scores of the trivial answer.
+
+
 class ConfusionCounter(pl.Callback):
-    """Counts the examples of each true and predicted class. One whose outputs are not finite has no prediction."""
+    """Counts the positions of each true and predicted class. One whose outputs are not finite has no prediction."""
 
     def __init__(self) -> None:
         self.counts: Counter[tuple[int, int]] = Counter()
 
-    def on_test_batch_end(self, _: pl.Trainer, __: pl.LightningModule, outputs: Any, batch: Any, *___: Any) -> None:
-        if isinstance(outputs, Tensor):
+    def on_test_batch_end(self, _: pl.Trainer, __: pl.LightningModule, answers: Any, *___: Any) -> None:
+        if answers is not None:
+            outputs, targets = answers
             answered = outputs.isfinite().all(dim=1)
-            self.counts.update(zip(batch.targets[answered].tolist(), outputs[answered].argmax(1).tolist(), strict=True))
+            self.counts.update(zip(targets[answered].tolist(), outputs[answered].argmax(1).tolist(), strict=True))
 
 
 def evaluate(
     saved: SavedRun, split: str, stride: int = 1, task: Task | None = None, callbacks: Sequence[pl.Callback] = ()
-) -> dict[str, float]:
+) -> Evaluation:
     """The scores on one split, keeping every `stride`-th step. Uses a GPU unless the run forbade it.
 
     With `task`, the split and the metrics are that task's, and its examples are read in the run's encoding.
     """
+    if stride > 1 and saved.model.shape.horizon:
+        raise UserError("A forecast's horizon is counted in the steps that it was trained on. Leave out --rate.")
     task, data = (task, saved.encoding.prepare(task)) if task else (saved.task, saved.data)
     module = SequenceModule.of(saved.config, task, data, model=saved.model)
+    dataset = SplitDataset(data, split, stride=stride)
     with saved.model.sampled_at(1 / stride) if stride > 1 else nullcontext():
-        return score(module, data, split, stride, callbacks)
+        scores = score(module, data, dataset, callbacks)
+    return Evaluation(scores, module.scorer.undefined, module.baseline(SplitDataset(data, "train"), dataset))

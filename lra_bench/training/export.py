@@ -12,6 +12,7 @@ from lra_bench.config.task_schema import MAX_LENGTH
 from lra_bench.errors import UserError, describe
 from lra_bench.files import atomic_write
 from lra_bench.models import SequenceModel
+from lra_bench.training.causes import first_line
 
 _TOLERANCE = 1e-3
 
@@ -32,8 +33,8 @@ def export_model(model: SequenceModel, length: int) -> ExportedProgram:
                     program.constants[name] = constant.detach().clone(memory_format=torch.contiguous_format)
             found = program.module()(*checked)
         except Exception as error:  # A user's layer can defeat tracing in many ways.
-            raise UserError(f"torch.export cannot trace this model. {describe(error).splitlines()[0]}") from error
-    if not torch.allclose(found, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
+            raise UserError(f"torch.export cannot trace this model. {first_line(describe(error))}") from error
+    if not torch.allclose(found, expected, rtol=_TOLERANCE, atol=_TOLERANCE * max(model.shape.output_std, default=1)):
         raise UserError("The exported program's outputs differ from the model's. Does its layer keep state?")
     return program
 

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from lra_bench.config.identity import finished_run_name
+from lra_bench.config.objectives import PRETRAINING
 from lra_bench.config.schema import TrainConfig
 from lra_bench.data.encoding import Encoding
 from lra_bench.data.prepared import PreparedData
 from lra_bench.errors import UserError
-from lra_bench.models import SequenceModel
+from lra_bench.models import SequenceModel, TaskShape
+from lra_bench.runs import RunFolder
+from lra_bench.runs.record import Parent
 
 if TYPE_CHECKING:
     from lra_bench.training.saved import SavedRun
@@ -33,7 +36,7 @@ def take_parent_weights(model: SequenceModel, config: TrainConfig, data: Prepare
         )
 
     notes = []
-    if parent.encoding.labels != data.labels:
+    if not _heads_mean_the_same(parent, model, config, data):
         taken = {name: tensor for name, tensor in taken.items() if not name.startswith("head.")}
     if (parents_tokens := parent.encoding.vocabulary) != (tokens := data.vocabulary):
         taken.pop(_EMBEDDING, None)
@@ -43,11 +46,43 @@ def take_parent_weights(model: SequenceModel, config: TrainConfig, data: Prepare
                 notes.append(f"The parent lacks {unknown:,} of the {len(tokens):,} tokens, whose rows start afresh.")
     model.load_state_dict(taken, strict=False)
 
-    if fresh := [name for name in own if name not in taken]:
+    # A pretrained parent is there for its other weights, so these are no news.
+    expected = ("head.", "mask_symbol") if config.parent_objective else ()
+    if fresh := [name for name in own if name not in taken and not name.startswith(expected)]:
         notes.append(f"The parent has no weights that fit these, so they start afresh: {_listed(fresh, own)}.")
-    if unused := [name for name in offered if name not in own]:
+    if unused := [name for name in offered if name not in own and not name.startswith(expected)]:
         notes.append(f"The model has no place for these weights of the parent: {_listed(unused, offered)}.")
     return notes
+
+
+def described_parent(config: TrainConfig) -> Parent:
+    """What a child's record keeps of it, so that a report can count both phases without the parent's folder."""
+    record = RunFolder(Path(config.init_from)).read_record() if config.init_from else None
+    if record is None:
+        return {}
+    return {
+        "name": record.name,
+        "objective": record.objective,
+        "task": record.task,
+        "fingerprint": record.data.get("fingerprint", ""),
+        "config": record.config,
+        "val": record.metrics.get("val", {}),
+        "cost": record.cost,
+        "parent": record.parent,
+    }
+
+
+def _heads_mean_the_same(
+    parent: "SavedRun", model: SequenceModel, config: TrainConfig, data: PreparedData | Encoding
+) -> bool:
+    def form(shape: TaskShape) -> tuple[bool, ...]:
+        return shape.per_step, shape.hides_positions, shape.horizon is None, not shape.output_std
+
+    if parent.config.train.objective != config.objective or form(parent.model.shape) != form(model.shape):
+        return False
+    if parent.objective.name in PRETRAINING:
+        return parent.encoding.vocabulary == data.vocabulary
+    return parent.encoding.labels == data.labels
 
 
 def _load_parent(folder: Path, name: str | None) -> "SavedRun":

@@ -5,12 +5,14 @@ from contextlib import suppress
 import torch
 from pytorch_lightning.utilities import rank_zero_only
 
+from lra_bench.config.objectives import objective_of
 from lra_bench.config.schema import RunConfig, TrainerConfig
 from lra_bench.config.size import estimated_parameters
 from lra_bench.config.task import Task
 from lra_bench.data.prepared import PreparedData
 from lra_bench.errors import UserError
 from lra_bench.objectives import TaskSpec, build_objective
+from lra_bench.objectives.sizing import sized_for
 from lra_bench.runs import RunFolder
 from lra_bench.training.lightning import SequenceModule, TaskDataModule
 from lra_bench.training.parent import take_parent_weights
@@ -37,6 +39,7 @@ def announce(config: RunConfig, task: Task, data: PreparedData, folder: RunFolde
 
 def describe_plan(config: RunConfig, task: Task, data: PreparedData | None, folder: RunFolder) -> str:
     """A few lines for a person. Nothing is written. The size is an estimate without `data`, or if it is large."""
+    config = sized_for(config, TaskSpec.of(task, data)) if data else config
     model, train = config.model, config.train
     notes, estimate = [], estimated_parameters(model)
     size = f"about {estimate:,} parameters"
@@ -57,6 +60,7 @@ def describe_plan(config: RunConfig, task: Task, data: PreparedData | None, fold
     lines = {
         "Task": f"{task.name}: {examples}",
         "Model": f"{model.backbone}, {_counted(model.n_layers, 'layer')} of width {model.d_model}: {size}",
+        "Target": _target(config, task),
         "Parent": train.parent and " ".join([f"{train.parent}.", *notes]),
         "Training": f"{length} in batches of {train.batch_size:,}, recipe {config.recipe}, seed {config.seed}",
         "Device": _devices(config.trainer),
@@ -69,6 +73,16 @@ def has_finished(folder: RunFolder) -> bool:
     with suppress(UserError):  # The run itself says what to do about a damaged record.
         return bool((record := folder.read_record()) and record.is_finished)
     return False
+
+
+def _target(config: RunConfig, task: Task) -> str | None:
+    """Only what the task's name does not say."""
+    objective, rate = objective_of(config.train, task), config.train.mask_rate
+    if objective == "masked":
+        return f"the inputs, with {100 * (rate or 0):.3g}% of the steps masked"
+    if objective == "next_step":
+        return f"each next step of the inputs, by a causal model with {config.model.norm} norm"
+    return "standardized for training" if config.train.standardize_targets else None
 
 
 def _progress(folder: RunFolder) -> str:

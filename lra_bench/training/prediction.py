@@ -1,5 +1,6 @@
 """A trained model's answers for a stream of examples, in constant memory."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -10,27 +11,34 @@ from typing import Any
 import numpy as np
 import torch
 
+from lra_bench.config.objectives import PRETRAINING
 from lra_bench.config.schema import RunConfig
 from lra_bench.data.encoding import EncodedInput, Encoding
 from lra_bench.data.reading import Origin, at
 from lra_bench.errors import UserError
 from lra_bench.imports import modules_in
 from lra_bench.models import SequenceModel
-from lra_bench.objectives import OBJECTIVES
+from lra_bench.objectives import Objective
 from lra_bench.ops import using
 from lra_bench.ops.precision import DTYPES
 
 Located = tuple[Origin, EncodedInput]
 
 _BATCHES_IN_POOL = 32  # A pool is sorted by length, to cut padding.
+_MOST_OUTPUTS = 2**24  # Of one batch, which has a logit for every class at every step if it is tagged.
 
 
 @dataclass
 class Predictor:
     model: SequenceModel
+    objective: Objective
     encoding: Encoding
     config: RunConfig
     code_folders: list[Path]  # Where the task's tokenizer may lie.
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return bool(self.encoding.labels) and not self.model.shape.per_step
 
     def encoded(self, inputs: Iterable[tuple[Origin, tuple[Any, ...]]]) -> Iterator[Located]:
         with modules_in(self.code_folders):
@@ -41,7 +49,15 @@ class Predictor:
             yield origin, example
 
     def predictions(self, examples: Iterable[Located]) -> Iterator[tuple[Located, np.ndarray]]:
-        """Each example, in order, with its probabilities or values, (n_outputs,)."""
+        """Each example, in order, with its probabilities or values, (n_outputs,).
+
+        A forecast and tags have an axis of steps before that. Tags that are classes are their numbers, (steps,).
+        """
+        if self.objective.name in PRETRAINING:
+            raise UserError(
+                f"This run was pretrained, by the {self.objective.name} objective, and has no answer for an example. "
+                "Fine-tune it by train.init_from, and predict with that run."
+            )
         stream = iter(examples)
         while pool := list(islice(stream, _BATCHES_IN_POOL * self._batch_size)):
             for (origin, example), row in zip(pool, self._pool([example for _, example in pool]), strict=True):
@@ -50,27 +66,44 @@ class Predictor:
                 yield (origin, example), row
 
     def answer(self, row: np.ndarray) -> Any:
-        """The likeliest label, or a regression's value or list of values."""
-        if self.encoding.labels:
-            return self.encoding.labels[row.argmax()]
-        return row.item() if len(row) == 1 else row.tolist()
+        """The likeliest label, or the value. Where there are several, a list of them."""
+        labels = self.encoding.labels
+        if not labels:
+            return (row[..., 0] if row.shape[-1] == 1 else row).tolist()
+        if self.objective.name == "multilabel":
+            return [label for label, probability in zip(labels, row, strict=True) if probability > 0.5]
+        return [labels[tag] for tag in row] if self.model.shape.per_step else labels[row.argmax()]
+
+    def steps(self, example: EncodedInput) -> int:
+        """Of a tagged example, without the end token that its encoding added."""
+        length = len(example.sequences[0])
+        return length - 1 if getattr(self.encoding.input, "end_token", False) else length
 
     @property
     def _batch_size(self) -> int:
         """What one device held at a time in training."""
         trainer = self.config.trainer
-        return -(-self.config.train.batch_size // (trainer.accumulate * trainer.devices * trainer.nodes))
+        in_training = math.ceil(self.config.train.batch_size / (trainer.accumulate * trainer.devices * trainer.nodes))
+        return min(in_training, math.ceil(_MOST_OUTPUTS / self.objective.outputs_per_example))
 
-    def _pool(self, examples: list[EncodedInput]) -> np.ndarray:
+    def _pool(self, examples: list[EncodedInput]) -> list[np.ndarray]:
         order = np.argsort([max(map(len, example.sequences)) for example in examples], kind="stable")
-        outputs = torch.empty(len(examples), self.encoding.info.n_outputs)
+        rows: dict[int, np.ndarray] = {}
         with self._evaluating() as device:
             for indices in np.split(order, range(self._batch_size, len(order), self._batch_size)):
                 inputs, lengths = self.encoding.batch([examples[index] for index in indices])
                 has_padding = self.encoding.storage.padded or lengths.min() < lengths.max()
                 given_lengths = torch.from_numpy(lengths).to(device) if has_padding else None
-                outputs[indices] = self.model(torch.from_numpy(inputs).to(device), given_lengths).float().cpu()
-        return OBJECTIVES[self.encoding.objective].predictions(outputs).numpy()
+                outputs = self.model(torch.from_numpy(inputs).to(device), given_lengths).float().cpu()
+                rows |= {index: self._row(examples[index], row) for index, row in zip(indices, outputs, strict=True)}
+        return [rows[index] for index in range(len(examples))]
+
+    def _row(self, example: EncodedInput, outputs: torch.Tensor) -> np.ndarray:
+        if self.model.shape.per_step:
+            outputs = outputs[: self.steps(example)]
+            if self.encoding.labels and outputs.isfinite().all():  # Otherwise the caller must see that they are not.
+                return outputs.argmax(dim=1).numpy()
+        return self.objective.criterion.predictions(outputs).numpy()
 
     @contextmanager
     def _evaluating(self) -> Iterator[torch.device]:

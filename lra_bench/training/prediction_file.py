@@ -2,9 +2,10 @@
 
 import csv
 import io
+import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from lra_bench.data.cache import with_origins
 from lra_bench.data.encoding import EncodedInput
 from lra_bench.data.new_inputs import InputFiles
+from lra_bench.data.prepared import UNSCORED
 from lra_bench.data.progress import counted
 from lra_bench.data.reading import Origin
 from lra_bench.data.stamps import declared_paths
@@ -29,7 +31,7 @@ def predict_files(run: SavedRun, paths: Sequence[Path], output: Path, names: Seq
     """Returns the number of rows."""
     _spare(paths, output)
     inputs = InputFiles(run.encoding, names, by_line, left_out=output).read(paths)
-    return _write(output, run.predictor, run.predictor.encoded(inputs), targets=None)
+    return _write(output, run.predictor, run.predictor.encoded(inputs), target_of=None)
 
 
 def predict_split(run: SavedRun, name: str, output: Path) -> int:
@@ -38,17 +40,27 @@ def predict_split(run: SavedRun, name: str, output: Path) -> int:
     split = with_origins(run.task, run.data).split(name)
     origins = split.origins() or [Origin(f"{name} split", index) for index in range(len(split))]
     examples = ((origin, EncodedInput(split.sequences(index), False)) for index, origin in enumerate(origins))
-    return _write(output, run.predictor, examples, split.targets)
+
+    def target_of(index: int, example: EncodedInput) -> np.ndarray:
+        target = split.targets_of([index])[0]
+        return target[: run.predictor.steps(example)] if run.model.shape.per_step else target
+
+    return _write(output, run.predictor, examples, target_of)
 
 
-def _write(output: Path, predictor: Predictor, examples: Iterable[Located], targets: np.ndarray | None) -> int:
+def _write(
+    output: Path,
+    predictor: Predictor,
+    examples: Iterable[Located],
+    target_of: Callable[[int, EncodedInput], np.ndarray] | None,
+) -> int:
     count = truncated = 0
     output.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(output) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", newline="")
         writer = csv.writer(text)
         for (origin, example), row in counted(predictor.predictions(examples), "Predicting"):
-            cells = dict(_cells(predictor, origin, row, None if targets is None else targets[count]))
+            cells = dict(_cells(predictor, origin, row, target_of(count, example) if target_of else None))
             if count == 0:
                 writer.writerow(cells)
             writer.writerow(map(_as_text, cells.values()))
@@ -72,17 +84,35 @@ def _cells(predictor: Predictor, origin: Origin, row: np.ndarray, target: Any) -
     labels, names = predictor.encoding.labels, predictor.encoding.output_names
     yield "file", origin.file
     yield "row", origin.row
-    yield "prediction", predictor.answer(row) if labels else _values(row)
+    yield "prediction", _labels(predictor.answer(row)) if labels else _values(row)
     if target is not None:
-        yield "target", labels[target] if labels else _values(target)
-    if labels or len(names) > 1:
-        prefix = "probability" if labels else "prediction"
-        yield from ((f"{prefix}_{name}", value) for name, value in zip(names, row, strict=True))
+        yield "target", _labels(_true_labels(predictor, target)) if labels else _values(target)
+    if predictor.gives_probabilities:
+        yield from ((f"probability_{name}", value) for name, value in zip(names, row, strict=True))
+    elif not labels and len(names) > 1:
+        yield from ((f"prediction_{name}", _numbers(each)) for name, each in zip(names, row.T, strict=True))
 
 
-def _values(row: np.ndarray) -> Any:
-    """One number, or several in a cell as a table source reads them."""
-    return row[0] if len(row) == 1 else f"[{', '.join(map(str, row))}]"
+def _true_labels(predictor: Predictor, target: np.ndarray) -> Any:
+    labels = predictor.encoding.labels or []
+    if predictor.objective.name == "multilabel":
+        return predictor.answer(target)
+    return [None if tag == UNSCORED else labels[tag] for tag in target] if target.ndim else labels[target]
+
+
+def _labels(answer: str | list[str | None]) -> str:
+    return answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+
+
+def _values(row: np.ndarray) -> str:
+    return _numbers(row[..., 0] if row.shape[-1] == 1 else row)
+
+
+def _numbers(values: np.ndarray) -> str:
+    """One number with float32's digits, or a JSON list of them, in which a step that is not scored is null."""
+    if values.ndim:
+        return f"[{', '.join(map(_numbers, values))}]"
+    return "null" if np.isnan(values) else str(values[()])
 
 
 def _as_text(cell: Any) -> Any:

@@ -1,5 +1,6 @@
 """Load a run back from its folder."""
 
+import dataclasses
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,10 +19,11 @@ from lra_bench.config.task import Task, load_task
 from lra_bench.data import prepare
 from lra_bench.data.encoding import EncodedInput, Encoding
 from lra_bench.data.integrity import DamagedData
-from lra_bench.data.prepared import DataInfo, PreparedData
+from lra_bench.data.prepared import PreparedData
 from lra_bench.errors import UserError
 from lra_bench.files import expand_home
-from lra_bench.models import SequenceModel, TaskShape, build_model
+from lra_bench.models import SequenceModel, build_model
+from lra_bench.objectives import Objective, TaskSpec, build_objective
 from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import read_checkpoint
 from lra_bench.training.parent import take_parent_weights
@@ -64,13 +66,18 @@ class SavedRun:
         return Encoding.of(self.task, self.data)
 
     @cached_property
+    def objective(self) -> Objective:
+        return _objective_for(self.config, self.encoding)
+
+    @cached_property
     def predictor(self) -> Predictor:
         task_folders = [Path(self.config.task).parent] if resources.is_path(self.config.task) else []
-        return Predictor(self.model, self.encoding, self.config, task_folders)
+        return Predictor(self.model, self.objective, self.encoding, self.config, task_folders)
 
     def predict(self, inputs: Iterable[Any]) -> list[Any]:
         """For each raw input, its label as the task's source spelt it, or a regression's value or list of values.
 
+        Several labels, the tags of the steps and the steps of a forecast each come as a list.
         An input is a text, an array, a Pillow image or the `Path` of a text or image file. A tuple of two is a pair.
         """
         return [self.predictor.answer(row) for row in self._predictions(inputs)]
@@ -79,8 +86,8 @@ class SavedRun:
         """A row for each raw input, and a column for each label."""
         import pandas as pd
 
-        if self.encoding.labels is None:
-            raise UserError("A regression has no probabilities. Use predict.")
+        if not self.predictor.gives_probabilities:
+            raise UserError(f"A {self.objective.name} run has no probabilities for a whole input. Use predict.")
         return pd.DataFrame(self._predictions(inputs), columns=self.encoding.labels, dtype=float)
 
     def encode(self, inputs: Iterable[Any], length: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
@@ -92,6 +99,10 @@ class SavedRun:
         """The model in plain torch, for inputs padded to `length`: by default, that of the task's longest."""
         from lra_bench.training.export import export_model
 
+        if self.model.shape.hides_positions:
+            raise UserError(
+                "A masked model only fills in hidden steps. Fine-tune it by train.init_from, and export that."
+            )
         return export_model(self.model, self.encoding.info.max_length if length is None else length)
 
     def _encoded(self, inputs: Iterable[Any]) -> Iterable[tuple[Any, EncodedInput]]:
@@ -117,7 +128,7 @@ def load_run(folder: Path | str, trained: bool = True) -> SavedRun:
         raise UserError(f"{files.encoding_file} belongs to a run on other data. {_WITHOUT_ENCODING}")
     source = _TaskAndData(files, config, fingerprint)
     encoding = encoding or Encoding.of(source.task, source.data)
-    model = model_for(config, encoding.info)
+    model = build_model(config.model, _objective_for(config, encoding).shape, config.seed)
     if checkpoint:
         load_weights(model, checkpoint)
     else:
@@ -199,12 +210,6 @@ def load_weights(model: SequenceModel, checkpoint: dict[str, Any]) -> None:
         ) from error
 
 
-def model_for(config: RunConfig, info: DataInfo) -> SequenceModel:
-    shape = TaskShape(
-        max_length=info.max_length,
-        n_outputs=info.n_outputs,
-        vocab_size=info.vocab_size,
-        channels=info.channels,
-        paired=info.paired,
-    )
-    return build_model(config.model, shape, seed=config.seed)
+def _objective_for(config: RunConfig, encoding: Encoding) -> Objective:
+    """Without the weights of classes, which only training needs."""
+    return build_objective(TaskSpec.of_encoding(encoding), dataclasses.replace(config.train, class_weights=None))

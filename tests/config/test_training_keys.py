@@ -24,6 +24,8 @@ def test_the_published_recipe_clips_and_decays_as_the_commit_that_it_cites(task)
         ("train.label_smoothing=1", "must be below 1"),
         ("train.beta2=-0.1", "cannot be negative"),
         ("train.patience=0", "above zero"),
+        ("train.objective=tagging", "takes masked or next_step"),
+        ("train.objective=masked train.mask_rate=15", "above 0 and below 1"),
         ("train.validate_every=0", "above zero"),
         ("train.min_lr=1", "cannot exceed"),
         *((f"train.class_weights={text}", "a weight for each class") for text in ("3", "[0,0]", "[1,-1]", "[a]", "[]")),
@@ -50,3 +52,14 @@ def test_a_regression_task_takes_no_setting_for_classes(tmp_path):
     task.write_text("source: {kind: arrays, path: x.npz}\ninput: {kind: series}\nobjective: regression")
     with pytest.raises(UserError, match="need classes"):
         resolved(f"task={task} train.label_smoothing=0.1")
+
+
+@pytest.mark.parametrize(("task", "rate"), [("image", 0.5), ("text", 0.15), ("fsdd", 0.25)])
+def test_the_mask_rate_follows_the_kind_of_input(task, rate):
+    assert resolved(f"task={task} train.objective=masked").train.mask_rate == rate
+
+
+def test_pretraining_and_fine_tuning_leave_out_each_others_keys():
+    assert resolved("task=delay train.mask_rate=0.3") == resolved("task=delay")
+    masked = "task=delay train.objective=masked"
+    assert resolved(f"{masked} train.label_smoothing=0.1 train.class_weights=balanced") == resolved(masked)

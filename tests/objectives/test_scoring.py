@@ -1,13 +1,14 @@
 import math
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 from lra_bench.config.schema import TrainConfig
 from lra_bench.errors import UserError
 from lra_bench.objectives import TaskSpec, build_objective
-from lra_bench.objectives.scoring import Scorer, baseline_scores
+from lra_bench.objectives.scoring import Scorer
 
 OUTPUTS = torch.tensor([[0.0, 3.0], [0.0, 1.0], [0.0, 0.5], [0.0, -1.0], [0.0, -2.0]])
 TARGETS = torch.tensor([1, 0, 1, 1, 0])
@@ -88,11 +89,56 @@ def test_scores_do_not_depend_on_how_the_split_is_cut(size):
     )
 
 
-def test_the_trivial_baseline_is_the_commonest_class_or_the_mean_of_the_training_targets():
-    classes, values = (
-        build_objective(TaskSpec(name, 1, 3), TrainConfig()) for name in ("classification", "regression")
-    )
-    scores = baseline_scores(classes, torch.tensor([1, 1, 0]), torch.tensor([0, 0, 1, 2]))
-    assert (scores["accuracy"], scores["loss"]) == (1 / 4, pytest.approx(-math.log(2 * 2 * 3 * 1 / 6**4) / 4))
-    scores = baseline_scores(values, torch.tensor([[0.0, 0, 0], [2, 4, 6]]), torch.tensor([[1.0, 2, 6]]))
-    assert scores["mse"] == 3
+@pytest.mark.parametrize(("level", "scale"), [(0, 1), (1e-3, 1e-4), (0, 1e-8), (1013, 10)])
+def test_metrics_without_units_are_right_at_any_scale(level, scale):
+    outputs, targets = level + scale * np.random.default_rng(0).normal(size=(2, 30))
+    expected = {
+        "R2Score": 1 - np.mean((outputs - targets) ** 2) / targets.var(),
+        "ExplainedVariance": 1 - (outputs - targets).var() / targets.var(),
+        "PearsonCorrCoef": np.corrcoef(outputs, targets)[0, 1],
+        "MeanAbsolutePercentageError": np.mean(abs(outputs / targets - 1)),
+        "MeanAbsoluteError": np.mean(abs(outputs - targets)),
+    }
+    metrics = {name: {"path": f"torchmetrics.{name}", "args": {}} for name in expected}
+    task = TaskSpec("regression", 1, 1, target_mean=[level], target_std=[scale], metrics=metrics)
+    scoring = Scorer(build_objective(task, TrainConfig()))
+    scores = scored(scoring, *(torch.from_numpy(each)[:, None] for each in (outputs, targets)), size=7)
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, rel=1e-5, abs=0)
+    assert not scoring.undefined
+
+
+@pytest.mark.parametrize(
+    ("objective", "path", "args", "targets", "reason"),
+    [
+        ("classification", "AUROC", {"task": "binary"}, [1, 1, 1], "even right answers"),
+        ("classification", "Recall", {"task": "binary"}, [0, 0, 0], "even right answers"),
+        ("classification", "AveragePrecision", {"task": "binary"}, [1, 1, 1], "even wrong answers"),
+        ("classification", "AUROC", {"task": "multiclass", "num_classes": 3}, [0, 1, 1], "even right answers"),
+        ("regression", "R2Score", {}, [[0.1], [0.1], [0.1]], "does not vary"),
+        ("regression", "R2Score", {}, [[0.1]], "does not vary"),
+        ("regression", "MeanAbsolutePercentageError", {}, [[1.0], [0.0], [2.0]], "divides by zero"),
+        ("regression", "MeanSquaredLogError", {}, [[1.0], [-5.0]], "not a finite number"),
+    ],
+)
+def test_a_metric_that_the_split_leaves_undefined_is_nan_with_the_reason(objective, path, args, targets, reason):
+    width = args.get("num_classes", 2 if objective == "classification" else 1)
+    scoring = scorer(f"torchmetrics.{path}", width, objective, **args)
+    outputs = torch.rand(len(targets), width, generator=torch.Generator().manual_seed(0))
+    scores = scored(scoring, outputs, torch.tensor(targets))
+    assert [name for name, value in scores.items() if math.isnan(value)] == ["own"]
+    assert reason in scoring.undefined["own"]
+
+
+def test_label_sets_are_scored_by_micro_f1_which_needs_a_positive():
+    scoring = Scorer(build_objective(TaskSpec("multilabel", 1, 2), TrainConfig()))
+    outputs = torch.tensor([[1.0, -1], [1, 1], [-1, -1]])
+    scores = scored(scoring, outputs, torch.tensor([[1.0, 0], [1, 0], [1, 1]]))
+    assert (scores["f1"], scores["exact_match"]) == (pytest.approx(2 * 2 / (2 * 2 + 1 + 2)), pytest.approx(1 / 3))
+    assert math.isnan(scored(scoring, outputs, torch.zeros(3, 2))["f1"])
+
+
+def test_a_split_with_no_scored_position_is_refused():
+    scoring = Scorer(build_objective(TaskSpec("tagging", 1, 2), TrainConfig()))
+    scoring.update(torch.empty(0), torch.empty(0), examples=3)
+    with pytest.raises(UserError, match="None of the 3 examples"):
+        scoring.compute()

@@ -1,11 +1,20 @@
 """Carries a model's answers from every rank's device to the scorer."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from lra_bench.objectives.scoring import Scorer
+
+
+class Answers(NamedTuple):
+    """A row for each scored position of a batch."""
+
+    outputs: Tensor
+    targets: Tensor
 
 
 class AnswerStream:
@@ -16,14 +25,15 @@ class AnswerStream:
 
     def __init__(self, scorer: Scorer, batches_in_update: int, ranks: int) -> None:
         self._scorer, self._batches_in_update, self._ranks = scorer, batches_in_update, ranks
-        self._outputs, self._targets, self._batches = _Rows(), _Rows(), 0
+        self._outputs, self._targets, self._batches, self._examples = _Rows(), _Rows(), 0, 0
         scorer.reset()
 
-    def add(self, outputs: Tensor | None, targets: Tensor) -> None:
-        """`outputs` is None if this rank had no example left for the batch."""
-        if outputs is not None:
-            self._outputs.extend(outputs)
-            self._targets.extend(targets)
+    def add(self, answers: Answers | None, examples: int) -> None:
+        """`answers` is None if this rank had no example left for the batch."""
+        if answers is not None:
+            self._outputs.extend(answers.outputs)
+            self._targets.extend(answers.targets)
+        self._examples += examples
         self._batches += 1
         if self._batches % self._batches_in_update == 0:
             self._hand_over()
@@ -33,12 +43,13 @@ class AnswerStream:
         return self._scorer.compute()
 
     def _hand_over(self) -> None:
-        own = self._outputs.take(), self._targets.take()
+        own, self._examples = (self._outputs.take(), self._targets.take(), self._examples), 0
         of_each_rank = [own] * self._ranks
         if self._ranks > 1:
             dist.all_gather_object(of_each_rank, own)
-        if answers := [(outputs, targets) for outputs, targets in of_each_rank if len(targets)]:
-            self._scorer.update(*(torch.from_numpy(np.concatenate(column)) for column in zip(*answers, strict=True)))
+        for outputs, targets, examples in of_each_rank:
+            if examples:
+                self._scorer.update(torch.from_numpy(outputs), torch.from_numpy(targets), examples=examples)
 
 
 class _Rows:
@@ -51,6 +62,8 @@ class _Rows:
         self._buffer, self._count = torch.empty(0), 0
 
     def extend(self, rows: Tensor) -> None:
+        if not len(rows):
+            return
         start, self._count = self._count, self._count + len(rows)
         if self._count > len(self._buffer):
             kept = self._buffer[:start] if start else rows[:0]
@@ -58,6 +71,6 @@ class _Rows:
         self._buffer[start : self._count] = rows
 
     def take(self) -> np.ndarray:
-        """The rows so far. They hold until the next `extend`, which writes over them."""
+        """A copy of the rows so far, which a metric may keep."""
         rows, self._count = self._buffer[: self._count], 0
-        return rows.cpu().numpy()
+        return rows.to("cpu", copy=True).numpy()

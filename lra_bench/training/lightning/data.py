@@ -1,7 +1,7 @@
 """The LightningDataModule: cuts each global batch into the micro-batches of one rank."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,12 @@ from lra_bench.config.schema import RunConfig
 from lra_bench.data.prepared import PreparedData
 from lra_bench.data.sampling import TrainingOrder, evaluation_parts, training_parts
 from lra_bench.objectives import Objective
+from lra_bench.objectives.augmentation import Augmentation
 from lra_bench.training.lightning.dataset import MicroBatchPlan, SplitDataset
+
+_EXAMPLE_STREAM = 0x6578616D  # Keeps the examples' seeds apart from everything else that is drawn from a run's seed.
+
+_Plans = Callable[[int], Iterable[MicroBatchPlan]]  # One rank's, by epoch.
 
 
 class _Layout(NamedTuple):
@@ -37,7 +42,8 @@ class TaskDataModule(pl.LightningDataModule):
         super().__init__()
         self.config, self.prepared, self.objective = config, data, objective
         train = config.train
-        self.train_set = SplitDataset(data, "train", with_val=train.select_on == "test")
+        augmentation = Augmentation(objective.task) if objective.task.augment else None
+        self.train_set = SplitDataset(data, "train", with_val=train.select_on == "test", augmentation=augmentation)
         self.val_set = SplitDataset(data, train.select_on)
         self.test_set = SplitDataset(data, "test")
         lengths = self.train_set.split.lengths if train.bucket else None
@@ -49,7 +55,7 @@ class TaskDataModule(pl.LightningDataModule):
         return self.config.train.max_steps or self.config.train.epochs * self.order.steps_per_epoch
 
     def train_dataloader(self) -> DataLoader:
-        return self._loader(self.train_set, self._epoch_plans)
+        return self._loader(self.train_set, self._epoch_plans, self._micro_batches_in_epoch)
 
     def val_dataloader(self) -> DataLoader:
         return self.evaluation_loader(self.val_set)
@@ -63,7 +69,8 @@ class TaskDataModule(pl.LightningDataModule):
 
     def evaluation_loader(self, dataset: SplitDataset, by_length: bool = True) -> DataLoader:
         """Every example once over all ranks. Sorting them by length saves padding."""
-        return self._loader(dataset, partial(self._evaluation_plans, dataset, by_length))
+        plans = partial(self._evaluation_plans, dataset, by_length)
+        return self._loader(dataset, plans, partial(_count_of, plans))
 
     @property
     def _layout(self) -> _Layout:
@@ -77,28 +84,35 @@ class TaskDataModule(pl.LightningDataModule):
         parts = evaluation_parts(len(dataset), dataset.split.lengths if by_length else None, size, rank, ranks)
         return [MicroBatchPlan(part.indices) for part in parts]
 
-    def _epoch_plans(self, epoch: int) -> list[MicroBatchPlan]:
-        is_overfitting = getattr(self.trainer, "overfit_batches", 0) > 0
-        return self._training_plans(self.order.epoch(0 if is_overfitting else epoch))
+    def _micro_batches_in_epoch(self) -> int:
+        return self.order.steps_per_epoch * self._layout.accumulate
 
-    def _training_plans(self, batches: list[np.ndarray]) -> list[MicroBatchPlan]:
+    def _epoch_plans(self, epoch: int) -> Iterator[MicroBatchPlan]:
+        epoch = 0 if getattr(self.trainer, "overfit_batches", 0) > 0 else epoch
+        return self._training_plans(self.order.epoch(epoch), epoch * self.order.steps_per_epoch)
+
+    def _training_plans(self, batches: list[np.ndarray], first_step: int) -> Iterator[MicroBatchPlan]:
+        """An example's mask and augmentation follow from the step, and so neither from the ranks nor from a resume."""
         rank, ranks, accumulate = self._layout
-        plans = []
-        for batch in batches:
-            even_count = self.objective.count(self.train_set.split, batch) / (ranks * accumulate)
+        for step, batch in enumerate(batches, first_step):
+            seed = int(np.random.default_rng([_EXAMPLE_STREAM, step, self.config.seed]).integers(2**62))
+            even_count = self.objective.count(self.train_set.split, batch, seed + batch) / (ranks * accumulate)
             for part in training_parts(batch, accumulate, rank, ranks):
-                plans.append(MicroBatchPlan(part.indices, part.examples / len(part.indices), even_count))
-        return plans
+                yield MicroBatchPlan(part.indices, part.examples / len(part.indices), even_count, seed)
 
-    def _loader(self, dataset: SplitDataset, plans: Callable[[int], list[MicroBatchPlan]]) -> DataLoader:
+    def _loader(self, dataset: SplitDataset, plans: _Plans, count: Callable[[], int]) -> DataLoader:
         return DataLoader(
             dataset,
-            sampler=_PlanSampler(plans),
+            sampler=_PlanSampler(plans, count),
             batch_size=None,
             num_workers=self.config.trainer.workers,
             worker_init_fn=self.worker_init_fn,
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
         )
+
+
+def _count_of(plans: _Plans) -> int:
+    return len(list(plans(0)))
 
 
 class _PlanSampler(DistributedSampler, SequentialSampler):
@@ -108,12 +122,12 @@ class _PlanSampler(DistributedSampler, SequentialSampler):
     with repeated examples, and under `overfit_batches` it would put a sequential one in its place.
     """
 
-    def __init__(self, plans: Callable[[int], list[MicroBatchPlan]]) -> None:
+    def __init__(self, plans: _Plans, count: Callable[[], int]) -> None:
         super().__init__([], num_replicas=1, rank=0, shuffle=False)  # type: ignore[arg-type]
-        self._plans = plans
+        self._plans, self._count = plans, count
 
     def __len__(self) -> int:
-        return len(self._plans(self.epoch))
+        return self._count()
 
     def __iter__(self) -> Iterator[MicroBatchPlan]:  # type: ignore[override]
         yield from self._plans(self.epoch)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 import pytorch_lightning as pl
@@ -18,10 +18,12 @@ from lra_bench.data.prepared import PreparedData
 from lra_bench.errors import UserError
 from lra_bench.models import SequenceModel, build_model
 from lra_bench.objectives import TaskSpec, build_objective
-from lra_bench.objectives.batch import MicroBatch
-from lra_bench.objectives.scoring import NUMBERS_IN_UPDATE, Scorer, baseline_scores
+from lra_bench.objectives.batch import MicroBatch, PreparedBatch
+from lra_bench.objectives.scoring import NUMBERS_IN_UPDATE, Scorer
+from lra_bench.objectives.sizing import sized_for
 from lra_bench.ops import using
-from lra_bench.training.lightning.answers import AnswerStream
+from lra_bench.training.lightning.answers import Answers, AnswerStream
+from lra_bench.training.lightning.baseline import baseline_scores
 from lra_bench.training.lightning.callbacks import FixKernels
 from lra_bench.training.lightning.dataset import SplitDataset
 from lra_bench.training.lightning.optimizer import Schedule, build_optimizer
@@ -49,16 +51,17 @@ class SequenceModule(pl.LightningModule):
 
     @classmethod
     def of(cls, config: RunConfig, task: Task, data: PreparedData, model: SequenceModel | None = None) -> Self:
-        return cls(config_to_dict(config), dataclasses.asdict(TaskSpec.of(task, data)), model)
+        spec = TaskSpec.of(task, data)
+        return cls(config_to_dict(sized_for(config, spec)), dataclasses.asdict(spec), model)
 
     def forward(self, inputs: Tensor, lengths: Tensor | None = None) -> Tensor:
-        """Logits or values, (batch, n_outputs)."""
-        return self._outputs(MicroBatch(inputs, lengths, torch.empty(0)))
+        """Logits or values, (batch, n_outputs), with an axis of steps between the two for tags or a forecast."""
+        with self._own_ops():
+            return self.model(inputs, lengths).float()
 
     def baseline(self, train_set: SplitDataset, scored_set: SplitDataset) -> dict[str, float]:
-        """The scores of the best answer that ignores the input: the commonest class, or the mean."""
-        targets = (torch.from_numpy(dataset.split.targets) for dataset in (train_set, scored_set))
-        return baseline_scores(self.objective, *targets)
+        """The scores of the objective's trivial answer, such as the commonest class, the mean or the last value."""
+        return baseline_scores(self.objective, train_set, scored_set)
 
     def setup(self, stage: str) -> None:
         if stage == "fit" and self.trainer.world_size > 1:
@@ -85,20 +88,22 @@ class SequenceModule(pl.LightningModule):
         return build_optimizer(self.model, self.config.train, fused=can_fuse and not clips_scaled_gradients)
 
     def training_step(self, batch: MicroBatch) -> dict[str, Any]:
-        """Callbacks also get `means`: the micro-batch's own loss, then the objective's training metrics."""
-        batch = self._prepared(batch)
-        outputs = self._outputs(batch)
-        total, count = self.objective.training_loss(outputs, batch.targets)
-        loss = (total / count).float()
-        means = [loss.detach(), *self.objective.training_means(outputs.detach(), batch.targets)]
+        """Callbacks also get `rows`, the scored positions, and their `means`: the loss, then the training metrics."""
+        batch, criterion = _as_micro_batch(batch), self.objective.criterion
+        outputs, targets = self._answered(self.objective.prepare(batch))
+        if not (rows := len(targets)):
+            nothing = outputs.sum()  # Zero, with a gradient for every weight, which the other ranks wait for.
+            return {"loss": nothing, "means": [nothing.detach()] * (1 + len(criterion.training_metrics)), "rows": 0}
+        loss = (criterion.training_loss(outputs, targets) / rows).float()
+        means = [loss.detach(), *criterion.training_means(outputs.detach(), targets)]
         if self.is_logging:
             # A progress bar reads its figures at every step, which waits for the device.
             has_bar = self.trainer.progress_bar_callback is not None
-            for name, mean in zip(("loss", *self.objective.training_metrics), means, strict=True):
-                self.log(f"train/{name}", mean, prog_bar=has_bar, batch_size=len(batch.targets))
+            for name, mean in zip(("loss", *criterion.training_metrics), means, strict=True):
+                self.log(f"train/{name}", mean, prog_bar=has_bar, batch_size=rows)
         # DDP and accumulation average the micro-batches as if they were equal.
-        relative_size = batch.weight * count / (batch.even_count or count)
-        return {"loss": loss * relative_size, "means": means}
+        relative_size = batch.weight * rows / (batch.even_count or rows)
+        return {"loss": loss * relative_size, "means": means, "rows": rows}
 
     def on_validation_epoch_start(self) -> None:
         numbers_in_batch = self.config.train.batch_size * self.objective.outputs_per_example
@@ -106,12 +111,12 @@ class SequenceModule(pl.LightningModule):
             self.scorer, max(1, NUMBERS_IN_UPDATE // numbers_in_batch), self.trainer.world_size
         )
 
-    def validation_step(self, batch: MicroBatch) -> Tensor | None:
-        """The outputs, or None on a rank that has no example left."""
-        batch = self._prepared(batch)
-        outputs = self._outputs(batch) if len(batch.targets) else None
-        self._answers.add(outputs, batch.targets)
-        return outputs
+    def validation_step(self, batch: MicroBatch) -> Answers | None:
+        """None on a rank that has no example left."""
+        batch = _as_micro_batch(batch)
+        answers = self._answered(self.objective.prepare(batch)) if len(batch.inputs) else None
+        self._answers.add(answers, len(batch.inputs))
+        return answers
 
     def on_validation_epoch_end(self) -> None:
         self.scores = self._answers.scores()
@@ -127,17 +132,21 @@ class SequenceModule(pl.LightningModule):
     on_test_epoch_end = on_validation_epoch_end
 
     def predict_step(self, batch: MicroBatch, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
-        """Probabilities or values, (batch, n_outputs). `(inputs, lengths)` is enough for a batch."""
-        inputs, lengths, *targets = batch
-        batch = self._prepared(batch if targets else (inputs, lengths, torch.empty(0)))
-        if not len(batch.inputs):
-            return torch.empty(0, self.objective.shape.n_outputs)
-        return self.objective.predictions(self._outputs(batch))
+        """Probabilities or values, shaped as by `forward`. `(inputs, lengths)` is enough for a batch."""
+        if self.model.shape.hides_positions:
+            raise UserError("A masked model only fills in hidden steps. Fine-tune it to predict, by train.init_from.")
+        inputs, lengths, *_ = batch
+        if not len(inputs):
+            return torch.empty(0, self.objective.criterion.width)
+        return self.objective.criterion.predictions(self(inputs, lengths))
 
-    def _outputs(self, batch: MicroBatch) -> Tensor:
-        with nullcontext() if self.ops == "auto" else using(self.ops):
-            return self.objective.outputs(self.model, batch)
+    def _answered(self, batch: PreparedBatch) -> Answers:
+        with self._own_ops():
+            return Answers(self.objective.outputs(self.model, batch), batch.targets)
 
-    def _prepared(self, batch: Any) -> MicroBatch:
-        batch = batch if isinstance(batch, MicroBatch) else MicroBatch(*batch)
-        return self.objective.prepare(batch) if len(batch.inputs) else batch
+    def _own_ops(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.ops == "auto" else using(self.ops)
+
+
+def _as_micro_batch(batch: Any) -> MicroBatch:
+    return batch if isinstance(batch, MicroBatch) else MicroBatch(*batch)

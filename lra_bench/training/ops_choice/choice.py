@@ -9,6 +9,7 @@ import torch
 from lra_bench.errors import describe
 from lra_bench.ops import native
 from lra_bench.ops.table import recording
+from lra_bench.training.causes import first_line
 from lra_bench.training.ops_choice.trial import Verdict
 from lra_bench.training.ops_choice.verdicts import platform_of, verdict_on
 from lra_bench.training.ops_choice.workload import Workload
@@ -80,18 +81,17 @@ def warm_up(choice: OpsChoice, workload: Workload, device: torch.device, gather:
                     workload.step(model.train(is_training), choice.name, *workload.inputs(device, length))
         return ran
 
-    failure = None
-    try:
-        ran = run(across_ranks=False)  # Alone first: a rank that failed in an exchange would leave the rest waiting.
-    except Exception as error:
-        if not needs_trials(choice.requested, device):
-            raise
-        failure = describe(error).strip().partition("\n")[0]
+    failure, ran = None, None
+    if needs_trials(choice.requested, device):
+        try:  # Alone first: a rank that failed in an exchange would leave the rest waiting.
+            ran = run(across_ranks=False)
+        except Exception as error:
+            failure = first_line(describe(error))
     failures = gather(failure)
     if first := next(filter(None, failures), None):
         choice.reason = f"{choice.name} passed its trial, and then failed in the run's own process: {first}"
         choice.name, choice.fell_back = FALLBACK, True
-    if first or len(failures) > 1:
+    if ran is None or first or len(failures) > 1:
         ran = run(across_ranks=len(failures) > 1)
     on_ranks = gather(ran)
     choice.implementations = {op: sorted(set().union(*(each.get(op, ()) for each in on_ranks))) for op in sorted(ran)}

@@ -22,6 +22,7 @@ from lra_bench.files import write_json
 from lra_bench.ops import triton
 from lra_bench.ops.backends import keops_failure
 from lra_bench.ops.table import PREFERENCES
+from lra_bench.training.causes import first_line
 from lra_bench.training.ops_choice.workload import Workload
 from lra_bench.training.runner.stop_signals import STOP_SIGNALS
 
@@ -80,7 +81,7 @@ def try_here(workload: Workload, candidate: str, device: torch.device) -> Verdic
             return Verdict(failure=difference, is_wrong=True)
         return Verdict(seconds=_seconds(workload, candidate, device))
     except Exception as error:  # A compiler, a driver and a full memory each fail in their own way.
-        return Verdict(failure=describe(error).strip().partition("\n")[0])
+        return Verdict(failure=first_line(describe(error)))
 
 
 def _unavailable(candidate: str, device: torch.device) -> str | None:

@@ -58,7 +58,7 @@ class Workload:
         """Both passes, exactly as training calls them. The weights get no gradient, but buffers may change."""
         with self._settings(ops, device):
             with self._autocast(device):
-                outputs = model(*self.inputs(device))
+                outputs = _outputs(model, *self.inputs(device))
             torch.autograd.grad(outputs.sum(), _trainable(model), allow_unused=True)
 
     def step(self, model: SequenceModel, ops: str, inputs: Tensor, lengths: Tensor | None) -> list[Tensor]:
@@ -69,7 +69,7 @@ class Workload:
                 self._autocast(device),
                 model.blocks[-1].register_forward_hook(lambda *call: features.append(call[-1])),
             ):
-                outputs = model(inputs, lengths)
+                outputs = _outputs(model, inputs, lengths)
             if not model.training:
                 return features
             # A random gradient at every position, since a pooled one would hide most faults.
@@ -84,6 +84,15 @@ class Workload:
 
     def _autocast(self, device: torch.device) -> AbstractContextManager[Any]:
         return torch.autocast(device.type, DTYPES[self.precision]) if self.precision != "32" else nullcontext()
+
+
+def _outputs(model: SequenceModel, inputs: Tensor, lengths: Tensor | None) -> Tensor:
+    """A head that answers at each step may be far larger than the rest, so it is asked about the first alone."""
+    if not model.shape.per_step:
+        return model(inputs, lengths)
+    positions = torch.zeros(inputs.shape[: 3 if model.shape.paired else 2], dtype=torch.bool, device=inputs.device)
+    positions[..., 0] = True
+    return model(inputs, lengths, positions)
 
 
 def _trainable(model: SequenceModel) -> list[Tensor]:

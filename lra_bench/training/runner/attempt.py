@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 import platform
 import signal
 import traceback
@@ -16,21 +15,25 @@ import pytorch_lightning as pl
 import torch
 
 import lra_bench
+from lra_bench.config.objectives import objective_of
 from lra_bench.config.plugins import edited_plugins, plugin_digests
 from lra_bench.config.resolve import recorded_config
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task, redefines_bundled_task
-from lra_bench.config.task_schema import standard_metric
 from lra_bench.data import prepare
 from lra_bench.data.encoding import Encoding
 from lra_bench.data.prepared import DataInfo, PreparedData
 from lra_bench.errors import describe
 from lra_bench.models.build import measured_notes
+from lra_bench.objectives import TaskSpec
+from lra_bench.objectives.sizing import sized_for
 from lra_bench.ops import using
 from lra_bench.runs import RunFolder, RunRecord, State
 from lra_bench.runs.record import Environment
 from lra_bench.training.lightning import SeedEachStep
-from lra_bench.training.parent import take_parent_weights
+from lra_bench.training.memory import training_bytes_on_cpu
+from lra_bench.training.parent import described_parent, take_parent_weights
+from lra_bench.training.runner import results
 from lra_bench.training.runner.curves import Dashboard, dashboard, no_dashboard
 from lra_bench.training.runner.data import ResumableData
 from lra_bench.training.runner.devices import choose_device
@@ -38,14 +41,14 @@ from lra_bench.training.runner.display import heartbeat, progress_display
 from lra_bench.training.runner.engine import lightning_trainer
 from lra_bench.training.runner.folder import checkpoint_to_resume, logging_to
 from lra_bench.training.runner.module import ResumableModule
-from lra_bench.training.runner.operations import settle_ops
+from lra_bench.training.runner.operations import micro_batch_size, settle_ops
 from lra_bench.training.runner.ranks import Ranks
 from lra_bench.training.runner.selection import Selection
 from lra_bench.training.runner.state import Diverged, TrainingState
 from lra_bench.training.runner.stop_signals import Interrupted
 from lra_bench.training.runner.stopping import SaveAndStop
 from lra_bench.training.runner.tracking import Tracking
-from lra_bench.training.size import count_parameters, require_memory
+from lra_bench.training.size import require_memory
 
 logger = logging.getLogger(__name__)
 
@@ -76,13 +79,13 @@ class RunAttempt:
     ) -> None:
         self.config, self.task, self.folder, self.ranks = config, task, folder, ranks
         self.signals, self.callbacks, self.pause_at = signals, callbacks, pause_at
-        unscored = {**dict.fromkeys([standard_metric(task.objective), *task.metrics, "loss"]), "examples": 0}
         self.record = RunRecord(
             name=folder.path.name,
             status=State.FAILED,
             config=recorded_config(config),
-            task={"name": task.name, "version": task.version, "digest": task.digest},
-            metrics={"val": dict(unscored), "test": dict(unscored)},
+            task={"name": task.name, "version": task.version, "digest": task.digest, "description": task.description},
+            objective=objective_of(config.train, task),
+            metrics=results.unscored([]),
         )
         self.outcome = Outcome(self.record, is_rank_zero=ranks.is_first)
 
@@ -100,9 +103,11 @@ class RunAttempt:
         return self.outcome
 
     def _restore_and_train(self, stack: ExitStack) -> None:
-        config, ranks, folder = self.config, self.ranks, self.folder
+        ranks, folder = self.ranks, self.folder
         prepared = prepare(self.task, download=False)
-        self.record.data = _described(prepared.info, self.task)
+        config = self.config = sized_for(self.config, TaskSpec.of(self.task, prepared))
+        self.record.config = recorded_config(config)
+        self.record.data = _described(prepared.info, self.task, config)
         fingerprint = prepared.info.fingerprint
         checkpoint = ranks.on_first(lambda: checkpoint_to_resume(folder, config, fingerprint))
         ranks.on_first(lambda: Encoding.of(self.task, prepared).write(folder.encoding_file))
@@ -115,9 +120,9 @@ class RunAttempt:
         module.start_at(state, data.total_steps, ranks)
         logger.info("Training from step %d of %d on %d × %s.", first_step, data.total_steps, ranks.size, device.type)
 
-        log, displays = self._open_displays(stack, data)
-        tracking = Tracking(module, data, folder, log)
         selection = Selection(module, data, self.task, folder, self.pause_at)
+        log, displays = self._open_displays(stack, data, selection)
+        tracking = Tracking(module, data, folder, log)
         saving = SaveAndStop(module, tracking, folder, fingerprint, self.signals)
         # Seeding follows the user's callbacks, so that what they draw changes no dropout mask.
         callbacks = [*self.callbacks, SeedEachStep(config.seed, first_step), tracking, selection, saving, *displays]
@@ -128,14 +133,17 @@ class RunAttempt:
 
         try:
             self._settle_ops(module, data, device)
+            self._measure_memory(module, data)
             divergence = self._train(trainer, module, data, selection)
             if selection.is_paused and not divergence:
                 self.record.status = State.PAUSED
                 return
             self._test(trainer, module, data)
+            self.record.baseline = ranks.on_first(lambda: results.baseline(module, data))
         finally:
             self.outcome.progressed = saving.saved_step > first_step
-            self._record_progress(module, data)
+            results.record_selection(self.record, selection)
+            self.record.cost = results.cost(module, data)
         self.record.status, self.record.error = State.DIVERGED if divergence else State.COMPLETED, divergence
 
     def _state(self, checkpoint: dict[str, Any] | None) -> TrainingState:
@@ -155,6 +163,8 @@ class RunAttempt:
         model = module.model
         if not is_resuming:
             state.notes += take_parent_weights(model, config.train, data)
+            state.parent = described_parent(config.train)
+        self.record.parent, self.record.metrics = state.parent, results.unscored(module.scorer.metric_names)
         module.to(device)
         self.record.environment = _environment(device, self.ranks)
         if self.ranks.size > 1 and any(isinstance(part, _UNSHARED_NORMS) for part in model.modules()):
@@ -180,12 +190,18 @@ class RunAttempt:
         if device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(device)
 
-    def _open_displays(self, stack: ExitStack, data: ResumableData) -> tuple[Dashboard, list[pl.Callback]]:
+    def _measure_memory(self, module: ResumableModule, data: ResumableData) -> None:
+        """Once in a run, and on the rank that writes the record."""
+        if module.device.type == "cpu" and module.state.model_memory_bytes is None and self.ranks.is_first:
+            examples = micro_batch_size(self.config, self.ranks)
+            module.state.model_memory_bytes = training_bytes_on_cpu(module, data.train_set, examples)
+
+    def _open_displays(
+        self, stack: ExitStack, data: ResumableData, selection: Selection
+    ) -> tuple[Dashboard, list[pl.Callback]]:
         if not self.ranks.is_first:
             return no_dashboard, []
-        stack.enter_context(
-            heartbeat(self.folder, data.state, data.total_steps, self.task.select, self.task.select_mode)
-        )
+        stack.enter_context(heartbeat(self.folder, data.state, data.total_steps, selection.metric, selection.mode))
         log = stack.enter_context(dashboard(self.config, self.folder.path, data.state))
         if not self.config.trainer.progress:
             return log, []
@@ -216,34 +232,14 @@ class RunAttempt:
         if best := module.state.best:
             module.model.load_state_dict(best["model"])
             trainer.test(module, datamodule=data, verbose=False)
-            self.record.metrics["test"] = _finite(module.scores)
-
-    def _record_progress(self, module: ResumableModule, data: ResumableData) -> None:
-        state, best = module.state, module.state.best or {}
-        if best:
-            self.record.metrics["val"] = _finite(best["scores"])
-        self.record.selection = {
-            "split": self.config.train.select_on,
-            "metric": self.task.select,
-            "mode": self.task.select_mode,
-            "step": best.get("step"),
-            "epoch": best.get("epoch"),
-        }
-        self.record.cost = {
-            "parameters": count_parameters(module),
-            "steps": state.step,
-            "total_steps": data.total_steps,
-            "train_seconds": state.train_seconds,
-            "examples_per_second": state.examples / state.train_seconds if state.train_seconds else None,
-            "peak_memory_bytes": state.peak_memory_bytes,
-        }
+            results.record_scores(self.record, "test", module.scores, module.scorer.undefined)
 
 
-def _described(info: DataInfo, task: Task) -> dict[str, Any]:
+def _described(info: DataInfo, task: Task, config: RunConfig) -> dict[str, Any]:
     return {
         "fingerprint": info.fingerprint,
         "official": info.official and not redefines_bundled_task(task),
-        "chance": info.chance,
+        "chance": None if config.train.objective else info.chance,
         **info.encoding,
     }
 
@@ -257,7 +253,3 @@ def _environment(device: torch.device, ranks: Ranks) -> Environment:
         "ranks": ranks.size,
         "threads": torch.get_num_threads(),
     }
-
-
-def _finite(scores: dict[str, float]) -> dict[str, float | None]:
-    return {name: value if math.isfinite(value) else None for name, value in scores.items()}

@@ -35,5 +35,5 @@ class ResumableData(TaskDataModule):
         batches: list = []
         while step + len(batches) < next_validation:
             batches += self.order.rest_of_epoch(step + len(batches), next_validation)
-        plans = self._training_plans(batches)
-        return self._loader(self.train_set, lambda epoch: plans)
+        count = len(batches) * self._layout.accumulate
+        return self._loader(self.train_set, lambda epoch: self._training_plans(batches, step), lambda: count)

@@ -7,6 +7,7 @@ import torch
 from lra_bench import gpus
 from lra_bench.config.schema import TrainerConfig
 from lra_bench.errors import UserError
+from lra_bench.training.causes import first_line
 
 
 def wants_cuda(config: TrainerConfig) -> bool:
@@ -40,7 +41,7 @@ def cuda_failure(device: torch.device) -> str | None:
     try:
         _compute_on(device)
     except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = first_line(error).rstrip(".")
         problem = f"torch cannot use {device}" if torch.cuda.is_available() else "torch sees none"
         return f"CUDA does not start, and {problem}: {cause}. {_remedy()}"
     return None

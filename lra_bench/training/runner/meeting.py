@@ -11,6 +11,7 @@ import torch.distributed as dist
 
 from lra_bench.config.schema import TrainerConfig
 from lra_bench.errors import UserError, describe
+from lra_bench.training.causes import first_line
 from lra_bench.training.runner.devices import wants_cuda
 from lra_bench.training.runner.ranks import Ranks
 from lra_bench.training.runner.watchdog import RecordFailure, ending_on_failure
@@ -50,7 +51,7 @@ def _meet(store: dist.Store, ranks: Ranks, config: TrainerConfig) -> None:
         _require_reachable(store, ranks.rank, ranks.size)
         dist.init_process_group(backend, store=store, rank=ranks.rank, world_size=ranks.size)
     except RuntimeError as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise UserError(f"The ranks cannot connect to each other: {cause}\n{_NAME_THE_NETWORK}") from error
 
 

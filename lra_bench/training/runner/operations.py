@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from lra_bench.config.schema import RunConfig
 from lra_bench.ops import using
 from lra_bench.training.lightning import SequenceModule
 from lra_bench.training.ops_choice.choice import OpsChoice, choose, warm_up
@@ -12,6 +13,10 @@ from lra_bench.training.ops_choice.workload import Workload
 from lra_bench.training.runner.ranks import Ranks
 
 _CPU_BATCH = 2  # What a CPU builds does not depend on the batch, and a whole one could take minutes.
+
+
+def micro_batch_size(config: RunConfig, ranks: Ranks) -> int:
+    return math.ceil(config.train.batch_size / (config.trainer.accumulate * ranks.size))
 
 
 def settle_ops(
@@ -24,11 +29,10 @@ def settle_ops(
 ) -> OpsChoice:
     """Call this on every rank, with the module on its device. `earlier` is the choice of the last attempt."""
     config, trainer, model = module.config, module.config.trainer, module.model
-    micro_batch = math.ceil(config.train.batch_size / (trainer.accumulate * ranks.size))
     workload = Workload(
         config.model,
         model.shape,
-        micro_batch if device.type == "cuda" or trainer.compile else _CPU_BATCH,
+        micro_batch_size(config, ranks) if device.type == "cuda" or trainer.compile else _CPU_BATCH,
         is_padded,
         trainer.precision,
         trainer.tf32 and device.type == "cuda",

@@ -14,9 +14,9 @@ from lra_bench.training.runner.ranks import Ranks
 
 
 def score(
-    module: SequenceModule, data: PreparedData, split: str, stride: int = 1, callbacks: Sequence[pl.Callback] = ()
+    module: SequenceModule, data: PreparedData, dataset: SplitDataset, callbacks: Sequence[pl.Callback] = ()
 ) -> dict[str, float]:
-    """Keeps every `stride`-th step of each input. Uses a GPU unless the module's config forbids it."""
+    """Uses a GPU unless the module's config forbids it."""
     settings = module.config.trainer
     if settings.accelerator == "cpu" or not torch.cuda.is_available():
         precision = "32" if settings.precision == "16" else settings.precision
@@ -25,7 +25,7 @@ def score(
     micro_batches = settings.accumulate * settings.devices * settings.nodes
     config = dataclasses.replace(module.config, trainer=dataclasses.replace(settings, accumulate=micro_batches))
     data_module = TaskDataModule(config, data, module.objective)
-    data_module.test_set = SplitDataset(data, split, stride=stride)
+    data_module.test_set = dataset
     with lightning_trainer(config, Ranks(), choose_device(settings), callbacks) as trainer:
         trainer.test(module, datamodule=data_module, verbose=False)
     return module.scores

@@ -6,6 +6,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from lra_bench.config.objectives import selection_of
 from lra_bench.config.task import Task
 from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import write_checkpoint
@@ -25,7 +26,8 @@ class Selection(pl.Callback):
         folder: RunFolder,
         pause_at: Fraction | None = None,
     ) -> None:
-        self.module, self.data, self.task, self.folder, self.pause_at = module, data, task, folder, pause_at
+        self.module, self.data, self.folder, self.pause_at = module, data, folder, pause_at
+        self.metric, self.mode = selection_of(module.config.train, task, module.objective.task.has_classes)
         self.state = module.state
         # A layer may hold -inf by design, in an attention mask.
         self._watched = [name for name, each in module.model.state_dict().items() if each.isfinite().all()]
@@ -57,6 +59,7 @@ class Selection(pl.Callback):
                 "step": state.step,
                 "epoch": self.data.epoch_of(state.step),
                 "scores": scores,
+                "undefined": self.module.scorer.undefined,
                 "model": {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()},
             }
             self._write_best()
@@ -65,7 +68,7 @@ class Selection(pl.Callback):
 
     def _merit(self, scores: dict[str, float]) -> tuple[float, float]:
         """Higher is better. The loss breaks a tie, and an undefined metric comes last."""
-        value = scores[self.task.select] * (1 if self.task.select_mode == "max" else -1)
+        value = scores[self.metric] * (1 if self.mode == "max" else -1)
         return -math.inf if math.isnan(value) else value, -scores["loss"]
 
     def _write_best(self) -> None:

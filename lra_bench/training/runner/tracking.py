@@ -28,12 +28,12 @@ class Tracking(pl.Callback):
     def __init__(self, module: ResumableModule, data: ResumableData, folder: RunFolder, dashboard: Dashboard) -> None:
         self.module, self.data, self.dashboard = module, data, dashboard
         self.state, self.ranks, self.config = module.state, module.ranks, module.config
-        self._train_columns = [f"train/{name}" for name in ("loss", *module.objective.training_metrics)]
+        self._train_columns = [f"train/{name}" for name in ("loss", *module.objective.criterion.training_metrics)]
         val_columns = [f"val/{name}" for name in ("loss", *module.scorer.metric_names)]
         self._curves = CurvesFile(folder.curves_file, ["step", "epoch", "lr", *self._train_columns, *val_columns])
         # This rank's, since the state was last brought up to date.
         self._sums: Tensor | None = None
-        self._examples = 0.0
+        self._rows = self._examples = 0.0
         self._updated_at = time.monotonic()
         if self.ranks.is_first:
             self._curves.rewrite(self.state.curves)
@@ -42,10 +42,11 @@ class Tracking(pl.Callback):
         self._updated_at = time.monotonic()
 
     def on_train_batch_end(self, trainer: pl.Trainer, _: Any, outputs: Any, batch: MicroBatch, batch_idx: int) -> None:
-        examples = batch.weight * len(batch.targets)
-        sums = examples * torch.stack(outputs["means"]).double()
+        rows = batch.weight * outputs["rows"]
+        sums = rows * torch.stack(outputs["means"]).double()
         self._sums = sums if self._sums is None else self._sums + sums
-        self._examples += examples
+        self._rows += rows
+        self._examples += batch.weight * len(batch.inputs)
         if ends_step(trainer, batch_idx):
             self.state.step += 1
             if self.state.step % self.config.trainer.log_every == 0 or self.data.validates_after(self.state.step):
@@ -67,27 +68,29 @@ class Tracking(pl.Callback):
     def update_state(self) -> None:
         """Add what all ranks have trained on since the last call. Waits for the device."""
         own_sums = [0.0] * len(self._train_columns) if self._sums is None else self._sums.tolist()
-        *sums, examples = self.ranks.sum([*own_sums, self._examples])
-        self._sums, self._examples = None, 0.0
+        *sums, rows, examples = self.ranks.sum([*own_sums, self._rows, self._examples])
+        self._sums, self._rows, self._examples = None, 0.0, 0.0
 
         state, now = self.state, time.monotonic()
-        *earlier_sums, earlier_examples = state.unlogged
-        state.unlogged = [*map(sum, zip_longest(earlier_sums, sums, fillvalue=0.0)), earlier_examples + examples]
+        *earlier_sums, earlier_rows = state.unlogged
+        state.unlogged = [*map(sum, zip_longest(earlier_sums, sums, fillvalue=0.0)), earlier_rows + rows]
         state.examples += examples
         state.train_seconds += now - self._updated_at
         state.peak_memory_bytes = max(state.peak_memory_bytes, _peak_memory(self.module.device))
+        if self.module.device.type == "cuda":  # Its allocator counts nothing but tensors.
+            state.model_memory_bytes = max(state.model_memory_bytes or 0, _peak_memory(self.module.device))
         self._updated_at = now
 
     def _add_row(self) -> None:
         self.update_state()
         state, full_rate = self.state, self.config.train.lr
-        *sums, examples = state.unlogged
+        *sums, rows = state.unlogged
         state.unlogged = [0.0] * len(state.unlogged)
         row = {
             "step": state.step,
             "epoch": self.data.epoch_of(state.step),
             "lr": full_rate * self.module.schedule.factor(state.step - 1, full_rate),
-            **{name: total / examples for name, total in zip(self._train_columns, sums, strict=False)},
+            **{name: total / (rows or 1) for name, total in zip(self._train_columns, sums, strict=False)},
         }
         state.curves.append(row)
         self.dashboard(dict(row))

@@ -1,0 +1,88 @@
+"""What a run trains on, and the settings that follow from it."""
+
+import functools
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lra_bench.config.identity import finished_run
+from lra_bench.config.schema import ModelConfig, RunConfig, TrainConfig
+from lra_bench.config.task import Task
+from lra_bench.errors import UserError
+
+PRETRAINING = ("masked", "next_step")  # These take their targets from the inputs.
+
+# By the kind of input, as in Amos et al. (arXiv 2310.02980).
+_MASK_RATES = {"pixels": 0.5, "series": 0.25, "audio": 0.25}
+_MASK_RATE_OF_TEXT = 0.15
+
+
+def objective_of(train: TrainConfig, task: Task) -> str:
+    return train.objective or task.objective
+
+
+def selection_of(train: TrainConfig, task: Task, has_classes: bool) -> tuple[str, str]:
+    """The metric that chooses a run's checkpoint, and whether its "max" or its "min" is best."""
+    return ("loss", "min") if train.objective else task.selection(has_classes)
+
+
+def for_objective(config: RunConfig, task: Task, chosen: Mapping[str, Any]) -> RunConfig:
+    """Give the objective the settings that it needs, over a recipe's or a model file's but not over those `chosen`."""
+    train = config.train
+    if train.objective == task.objective and task.objective in PRETRAINING:
+        train.objective = None
+    _fill_in_parent_objective(train, chosen)
+    for key, value in _model_defaults(config, task).items():
+        if f"model.{key}" not in chosen:
+            setattr(config.model, key, value)
+
+    objective = objective_of(train, task)
+    if objective == "masked" and train.mask_rate is None:
+        train.mask_rate = _MASK_RATES.get(task.input.kind, _MASK_RATE_OF_TEXT)
+    for key in _unread_keys(objective):
+        default = getattr(TrainConfig, key)
+        if f"train.{key}" in chosen and getattr(train, key) != default:
+            _say_unread(objective, key)
+        setattr(train, key, default)
+    return config
+
+
+def require_causal_settings(model: ModelConfig) -> None:
+    if model.bidirectional or model.norm == "batch":
+        raise UserError(
+            "The next_step objective needs a model that cannot read ahead, as a second direction and batch norm do. "
+            "Set model.bidirectional=false and model.norm=layer, or use train.objective=masked."
+        )
+
+
+def _fill_in_parent_objective(train: TrainConfig, chosen: Mapping[str, Any]) -> None:
+    """A sweep names a parent that does not exist yet, and so gives its objective too."""
+    if train.init_from is not None and chosen.get("train.parent") is None:
+        train.parent_objective = finished_run(Path(os.path.expanduser(train.init_from))).get("objective")  # noqa: PTH111
+    if train.init_from is None or train.parent_objective not in PRETRAINING:
+        train.parent_objective = None
+
+
+def _model_defaults(config: RunConfig, task: Task) -> dict[str, Any]:
+    defaults: dict[str, Any] = {}
+    objective = objective_of(config.train, task)
+    # A causal parent's weights fit only a causal child.
+    if "next_step" in (objective, config.train.parent_objective):
+        defaults |= {"bidirectional": False, "norm": "layer" if config.model.norm == "batch" else config.model.norm}
+    if objective == "forecast":
+        defaults["pool"] = "last"  # A mean over the context would lose the phase at which it ends.
+    return defaults
+
+
+def _unread_keys(objective: str) -> list[str]:
+    """One recipe or sweep serves both pretraining and fine-tuning, so each leaves the other's keys out of its name."""
+    of_labels = ["label_smoothing", "class_weights"] if objective in PRETRAINING else []
+    of_values = [] if objective in ("regression", "tagging", "forecast") else ["standardize_targets"]
+    return [*of_labels, *of_values, *([] if objective == "masked" else ["mask_rate"])]
+
+
+@functools.cache  # Once, and not for each run of a sweep.
+def _say_unread(objective: str, key: str) -> None:
+    print(f"Note: the {objective} objective does not read train.{key}.", file=sys.stderr)
