@@ -5,6 +5,7 @@ import pytest
 from tests.training.conftest import ranks_meet_on_loopback  # noqa: F401
 
 LEARNS = {"model.d_model": 16, "model.dropout": 0, "train.batch_size": 16, "train.max_steps": 50}
+LEARNS |= {"model.dt_min": 0.1, "model.dt_max": 1}  # Time scales of 1 to 10 steps, since no sequence is longer.
 
 
 @pytest.fixture(scope="session")

@@ -73,7 +73,7 @@ def test_training_examples_change_with_each_epoch_and_no_others_do(tmp_path):
         ("cycles", {"noise": 0.1}, "Only real values"),
         ("pressure", {"flip": True}, "It takes shift, gain, noise"),
         ("images", {"crop": -1}, "from 0 up to"),
-        ("pressure", {"gain": float("nan")}, "from 0 up to"),
+        ("pressure", {"gain": 1000}, "from 0 up to"),
         ("values", {"shift": 2}, "and not its targets"),
         ("forecast", {"gain": 2}, "and not its targets"),
     ],
