@@ -39,7 +39,7 @@ def test_every_backbone_trains_and_resumes_in_every_precision(task, tmp_path, mo
     assert heads == {(accelerator, {"32": torch.float32, "bf16": torch.bfloat16, "16": torch.float16}[precision])}
     assert {call.args[0].dtype for call in rfft.call_args_list} == {torch.float32}
     assert record.metrics["test"]["loss"] == pytest.approx(expected.metrics["test"]["loss"], abs=0.1)
-    assert evaluate(load_run(folder.path), "test") == pytest.approx(record.metrics["test"], rel=1e-3)
+    assert evaluate(load_run(folder.path), "test").scores == pytest.approx(record.metrics["test"], rel=1e-3)
 
 
 @pytest.mark.parametrize(

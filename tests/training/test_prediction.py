@@ -307,7 +307,7 @@ def test_other_values_take_the_runs_scale(finished, task, tmp_path):
     saved = load_run(finished[1].path)
     rescaled = load_task(str(write_yaml(tmp_path / "rescaled.yaml", extends=str(task), input={"std": 10})))
     prepare(rescaled)
-    assert evaluate(saved, "test", task=rescaled) == pytest.approx(finished[0].metrics["test"])
+    assert evaluate(saved, "test", task=rescaled).scores == pytest.approx(finished[0].metrics["test"])
 
 
 def test_an_exported_file_runs_without_this_package(alone, invoke, tmp_path):

@@ -72,7 +72,7 @@ def test_every_example_is_scored_once_at_any_batch_size(finished, batch_size):
             "loss": pytest.approx(F.cross_entropy(outputs, targets).item(), rel=1e-5),
             "examples": SIZES[split],
         }
-        assert evaluate(saved, split) == expected == record.metrics[split]
+        assert evaluate(saved, split).scores == expected == record.metrics[split]
 
 
 def test_curves_have_a_row_for_each_logged_step_and_each_validation(finished):
@@ -115,7 +115,7 @@ def test_the_best_validation_is_the_one_that_is_tested(tmp_path, mode, pick):
     assert (step < 16) == (mode == "max")
     assert record.selection == {"split": "val", "metric": "loss", "mode": mode, "step": step, "epoch": epoch}
     assert record.metrics["val"]["loss"] == pytest.approx(float(best["val/loss"]))
-    assert record.metrics["test"] == evaluate(load_run(folder.path), "test")
+    assert record.metrics["test"] == evaluate(load_run(folder.path), "test").scores
 
 
 def test_scrambled_test_labels_change_nothing_but_the_test_score(finished, tmp_path):
@@ -226,7 +226,7 @@ def test_a_loss_that_is_not_finite_ends_the_run_as_diverged(task, tmp_path, hook
     folder = folder_of(tiny(task), tmp_path)
     assert (record.status, record.cost["steps"], record.selection["step"]) == ("diverged", noticed, selected)
     if selected:
-        assert record.metrics["test"] == evaluate(load_run(folder.path), "test")
+        assert record.metrics["test"] == evaluate(load_run(folder.path), "test").scores
     else:
         assert record.metrics["test"] == {"accuracy": None, "loss": None, "examples": 0}
         with pytest.raises(UserError, match=r"has no best\.ckpt"):
@@ -255,7 +255,7 @@ def test_half_the_rate_keeps_every_second_step_and_rescales_the_step_size(tmp_pa
     inputs, lengths, targets = map(torch.tensor, saved.data.split("val").batch(range(SIZES["val"])))
     with torch.no_grad(), saved.model.sampled_at(0.5):
         loss = F.cross_entropy(saved.model(inputs[..., ::2, :], (lengths + 1) // 2), targets)
-    assert evaluate(saved, "val", stride=2)["loss"] == pytest.approx(loss.item(), rel=1e-5)
+    assert evaluate(saved, "val", stride=2).scores["loss"] == pytest.approx(loss.item(), rel=1e-5)
 
 
 def test_an_untrained_copy_has_the_weights_that_the_run_started_from(task, tmp_path):
