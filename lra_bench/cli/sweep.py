@@ -1,13 +1,19 @@
-"""`sweep`, `status`, and the hidden command that a Slurm job runs."""
+"""`sweep`, `status`, `cancel`, `clean`, and the hidden command that a Slurm job runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lra_bench.errors import UserError
+from lra_bench.errors import UserError, require_choice
+
+if TYPE_CHECKING:
+    from lra_bench.runs import State
 
 app = typer.Typer()
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of a sweep.")]
+_STOP_SECONDS = 120  # How long `cancel` waits for the runs to save.
 
 
 @app.command()
@@ -20,46 +26,131 @@ def sweep(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds the runs.")] = Path("runs"),
     jobs: Annotated[int, typer.Option(min=1, help="Runs at a time on this machine.")] = 1,
     slurm: Annotated[str | None, typer.Option(metavar="PROFILE", help="Submit to Slurm.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="STATE", help="Launch only the runs in this state, such as failed.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and write nothing.")] = False,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Time a few steps of each shape, and show what the sweep would cost.")
+    ] = False,
 ) -> None:
     """Train every run of a sweep that is neither finished nor live."""
+    from lra_bench.runs import State
     from lra_bench.study.planning import plan_study
 
     if slurm and jobs > 1:
         raise UserError("--jobs is for this machine. With --slurm, set max_concurrent in the profile.")
-    study = plan_study(reference, overrides or [], out, slurm)
+    states = _states(only, [State.FAILED, State.INTERRUPTED, State.LOST, State.MISSING, State.PAUSED])
+    study = plan_study(reference, overrides or [], out, slurm, prepares=estimate or not dry_run)
     if dry_run:
-        from lra_bench.sweeps.display import print_plan
+        from lra_bench.study.dry_run import print_dry_run
 
-        print_plan(study.name, study.runs, study.out, study.profile, jobs)
-        return
+        print_dry_run(study, jobs, states)
+    if estimate:
+        from lra_bench.study import estimating
 
-    from lra_bench.study.command import submit, train_here
+        raise typer.Exit(0 if estimating.estimate(study, jobs, states) else 1)
+    if not dry_run:
+        from lra_bench.study.command import submit, train_here
 
-    if study.profile:
-        submit(study, study.profile)
-    else:
-        raise typer.Exit(train_here(study, jobs))
+        if study.profile:
+            submit(study, study.profile, states)
+        else:
+            raise typer.Exit(train_here(study, jobs, states))
 
 
 @app.command()
-def status(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Show the state of every run in a folder."""
-    from lra_bench.sweeps.display import print_states
-    from lra_bench.sweeps.status import run_states
+def status(
+    folder: Folder,
+    only: Annotated[list[str] | None, typer.Option(metavar="STATE", help="List only the runs in this state.")] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Show it afresh until nothing is live.")] = False,
+    interval: Annotated[float, typer.Option(min=0.1, metavar="SECONDS", help="Between updates of --watch.")] = 10,
+) -> None:
+    """Show the state, the swept values and the latest score of every run in a folder, and the time left."""
+    from lra_bench.runs import State
+    from lra_bench.sweeps.display import status_lines
+    from lra_bench.sweeps.status import survey
 
-    states = run_states(folder)
-    if not states:
+    shown = _states(only, [state for state in State if state != State.DAMAGED])
+    if watch:
+        from lra_bench.sweeps import watching
+
+        watching.watch(folder, shown, interval)
+    if not (states := survey(folder).states):
         raise UserError(f"There are no runs in {folder}. Give the --out folder of a sweep.")
-    print_states(states)
+    rows, summary = status_lines(states, folder, shown)
+    print(*rows, *summary, sep="\n")
+
+
+@app.command()
+def cancel(folder: Folder) -> None:
+    """Stop the sweeps in a folder, here and on Slurm. Each run saves first, and the same sweep resumes it."""
+    from lra_bench.sweeps import cancelling
+
+    if was_working := cancelling.cancel(folder):
+        print("Cancelling: each run saves first.", flush=True)
+    live = cancelling.await_stop(folder, _STOP_SECONDS if was_working else 0)
+    for state in live:
+        print(f"{state.name} is still {state.state}. Stop it where it was started, unless it is only saving.")
+    if live:
+        raise typer.Exit(1)
+    print("Cancelled. Run the sweep again to resume it." if was_working else f"Nothing is live in {folder}.")
+
+
+@app.command()
+def clean(
+    folder: Folder,
+    paused: Annotated[
+        bool, typer.Option("--paused", help="Also those of halving's losers, which would then start afresh.")
+    ] = False,
+    weights: Annotated[
+        bool, typer.Option("--weights", help="Also the selected weights, which eval, predict and inspect need.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
+) -> None:
+    """Remove the checkpoints that finished runs were resumed from. Records and live runs are never touched."""
+    from lra_bench.sweeps import cleaning
+    from lra_bench.sweeps.words import aligned, counted, size
+
+    def amount(removals: list[cleaning.Removal]) -> str:
+        return f"{counted(len(removals), 'checkpoint')} ({size(sum(each.bytes for each in removals))})"
+
+    if not (removals := cleaning.removable(folder, paused, weights)):
+        print(f"There is nothing to remove in {folder}.")
+        return
+    print(*aligned([(str(each.file), size(each.bytes)) for each in removals]), sep="\n")
+    print(f"This {'would' if dry_run else 'will'} remove {amount(removals)}.", flush=True)
+    if dry_run:
+        return
+    if yes or _is_confirmed():
+        print(f"Removed {amount(cleaning.remove(folder, removals, paused, weights))}.")
+    else:
+        print("Nothing was removed. Add --yes to go ahead without being asked.")
 
 
 @app.command(hidden=True)
-def run_entry(launch: Path, index: int, max_requeues: int = 0) -> None:
-    """Train one entry of a manifest, as one rank of a Slurm job."""
-    from lra_bench.study.entry import train_entry
+def run_entry(launch: Path, index: int, max_requeues: int = 0, measure: bool = False) -> None:
+    """Fill one slot of a manifest, as one rank of a Slurm job."""
+    from lra_bench.study.entry import measure_entry, train_entry
     from lra_bench.sweeps.manifest import Launch
     from lra_bench.sweeps.slurm.job import run_job
 
-    if not run_job(Launch(launch.resolve()), index, max_requeues, train_entry):
+    if not run_job(Launch(launch.resolve()), index, max_requeues, measure_entry if measure else train_entry):
         raise typer.Exit(1)
+
+
+def _states(given: list[str] | None, valid: list["State"]) -> set["State"]:
+    """`--only` may be repeated, or name several states between commas."""
+    names = {name.strip().lower() for each in given or [] for name in each.split(",")}
+    for name in names:
+        require_choice("--only", name, valid)
+    return {state for state in valid if state in names}
+
+
+def _is_confirmed() -> bool:
+    try:
+        return typer.confirm("Go ahead?")
+    except typer.Abort:  # There is nobody to ask, as in a job.
+        print()
+        return False

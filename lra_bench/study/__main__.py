@@ -10,6 +10,6 @@ from lra_bench.sweeps.local import launch_locally
 if __name__ == "__main__":
     study, fingerprints, jobs = pickle.load(sys.stdin.buffer)
     try:
-        launch_locally(study.name, study.runs, study.out, fingerprints, jobs, train_entry)
+        launch_locally(study.plan, study.out, fingerprints, jobs, train_entry)
     except (UserError, OSError) as error:
         sys.exit(" ".join(str(error).splitlines()))

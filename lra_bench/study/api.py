@@ -12,7 +12,8 @@ from lra_bench.errors import UserError
 from lra_bench.results import load_runs
 from lra_bench.runs import RunFolder
 from lra_bench.study.planning import Study, plan_study
-from lra_bench.sweeps.remaining import Fingerprints, find_remaining, tally
+from lra_bench.sweeps.plan import Fingerprints
+from lra_bench.sweeps.remaining import find_remaining, tally
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,10 +33,12 @@ def sweep(
     fingerprints = study.prepare_data()
     _launch_in_new_process(study, fingerprints, jobs)
 
-    states = find_remaining(study.runs, study.out, fingerprints).states
-    recorded = [study.out / run.name for run in study.runs if RunFolder(study.out / run.name).record_file.exists()]
-    if first := next((state for state in states if not state.is_finished), None):
-        message = f"The sweep has not finished. {tally(states)}. {first.name} is {first.state}: {first.detail}"
+    after = find_remaining(study.plan, study.out, fingerprints)
+    folders = [RunFolder(study.out / state.name) for state in after.states]
+    recorded = [folder.path for folder in folders if folder.record_file.exists()]
+    if after.unfinished:
+        first = after.unfinished[0]
+        message = f"The sweep has not finished. {tally(after.states)}. {first.name} is {first.state}: {first.detail}"
         if not recorded:
             raise UserError(message)
         warnings.warn(message, stacklevel=2)

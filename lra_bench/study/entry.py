@@ -1,10 +1,12 @@
 """Train one entry of a manifest, in a local launcher's process or in a Slurm job."""
 
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lra_bench.config.identity import run_name
 from lra_bench.config.resolve import config_from_dict
+from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import load_task
 from lra_bench.sweeps.manifest import Entry
 from lra_bench.sweeps.slurm.code import mismatch
@@ -13,8 +15,24 @@ if TYPE_CHECKING:
     from lra_bench.training.run import Outcome
 
 
-def train_entry(entry: Entry, out: Path) -> "Outcome":
-    """Torch is imported last, so that a job whose task or data has changed is refused at once."""
+def train_entry(entry: Entry, out: Path, pause_at: Fraction | None) -> "Outcome":
+    config = _unchanged_config(entry)
+
+    from lra_bench.training.run import run
+
+    return run(config, out, pause_at=pause_at)
+
+
+def measure_entry(entry: Entry, out: Path, _pause_at: Fraction | None) -> "Outcome":
+    config = _unchanged_config(entry)
+
+    from lra_bench.training.measurement import measure
+
+    return measure(config, out)
+
+
+def _unchanged_config(entry: Entry) -> RunConfig:
+    """This comes before torch is imported, so that a job whose task or data has changed is refused at once."""
     from lra_bench.data import prepare
 
     config = config_from_dict(entry.config, f"The manifest entry {entry.name}")
@@ -23,7 +41,4 @@ def train_entry(entry: Entry, out: Path) -> "Outcome":
         raise mismatch(f"the task {config.task} has changed")
     if prepare(task, download=False).info.fingerprint != entry.data:
         raise mismatch(f"the data of the task {task.name} has changed")
-
-    from lra_bench.training.run import run
-
-    return run(config, out)
+    return config

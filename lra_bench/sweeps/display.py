@@ -1,47 +1,127 @@
-"""Plans and states as plain lines, which stay quick for thousands of runs and can be searched with grep."""
+"""What `status`, a dry run and a tuned sweep print."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
+from lra_bench.config.settings import Settings
+from lra_bench.errors import UserError
 from lra_bench.gpus import visible_gpus
+from lra_bench.runs import State
+from lra_bench.runs.standings import Standings
+from lra_bench.runs.study import read_studies
 from lra_bench.sweeps.devices import threads_per_job
-from lra_bench.sweeps.plan import PlannedRun, describe
-from lra_bench.sweeps.remaining import find_remaining, tally
+from lra_bench.sweeps.outlook import Pace, latest_score
+from lra_bench.sweeps.remaining import Remaining, tally
 from lra_bench.sweeps.slurm.profile import Profile
-from lra_bench.sweeps.status import RunState
+from lra_bench.sweeps.stages import Slot, Stages
+from lra_bench.sweeps.status import UNDECIDED, RunState
+from lra_bench.sweeps.words import aligned, counted, described, duration, varying_keys
+
+_PARENT = "parent"
 
 
-def print_states(states: list[RunState], hide_finished: bool = False) -> None:
-    shown = [state for state in states if not (hide_finished and state.is_finished)]
-    _print_rows([(state.name, state.state, state.detail) for state in shown])
-    print(f"{tally(states)}.")
-    for error in {state.slurm_error for state in states if state.slurm_error}:
-        print(f"Slurm cannot be reached, so submitted runs count as live. {error}")
+def status_lines(states: list[RunState], out: Path, only: Collection[State] = ()) -> tuple[list[str], list[str]]:
+    """A line for each run, or for those in the states `only`, and then the lines that sum all of them up."""
+    roles, pace = _roles(states, out), Pace(states, out)
+    settings = [_settings(state) for state in states]
+    of_results = [
+        each for state, each in zip(states, settings, strict=True) if each and roles.get(state.name) != _PARENT
+    ]
+    keys, rows = varying_keys(of_results), []
+    for state, own in zip(states, settings, strict=True):
+        if state.state in (only or State):
+            if state.launched and state.name == UNDECIDED:
+                own = _of_cell(own, state.launched.slot, state.launched.stages)
+            seconds = pace.seconds_left(state) if state.state == State.RUNNING else None
+            remarks = [roles.get(state.name), " ".join(state.detail.splitlines())]
+            remarks += [] if seconds is None else [f"{duration(seconds)} left"]
+            detail = "; ".join(filter(None, remarks))
+            rows.append((state.name, state.state, described(own, keys), latest_score(state, out), detail))
+    return aligned(rows), _summing_up(states, pace)
 
 
-def print_plan(name: str, runs: list[PlannedRun], out: Path, profile: Profile | None, jobs: int) -> None:
+def _summing_up(states: list[RunState], pace: Pace) -> list[str]:
+    runs = [state for state in states if state.name != UNDECIDED]
+    undecided = len(states) - len(runs)
+    lines = [f"{tally(runs)}." + (f" Tuning will choose {undecided:,} more." if undecided else "")]
+    seconds, uncounted = pace.seconds_in_all(states)
+    if seconds:
+        besides = f", and {counted(uncounted, 'run')} whose pace is not known yet" if uncounted else ""
+        lines.append(f"About {duration(seconds)} left{besides}.")
+    errors = {state.slurm_error for state in states if state.slurm_error}
+    return lines + [f"Slurm cannot be reached, so submitted runs count as live. {error}" for error in errors]
+
+
+def _settings(state: RunState) -> Settings:
+    return state.launched.entry.settings if state.launched else {}
+
+
+def _of_cell(settings: Settings, slot: Slot, stages: Stages) -> Settings:
+    tuned = {each.key for each in stages.searches[slot.search].ranges}
+    return {key: value for key, value in settings.items() if key not in tuned}
+
+
+def _roles(states: list[RunState], out: Path) -> dict[str, str]:
+    stages = {id(state.launched.stages): state.launched.stages for state in states if state.launched}
+    roles = {parent: _PARENT for each in stages.values() for parent in each.parents.values()}
+    standings = Standings(out)
+    with suppress(UserError):  # Only a remark is lost.
+        for search in (search for study in read_studies(out) for search in study.searches):
+            if winner := standings.winner(search):
+                roles |= dict.fromkeys(winner.runs, "winner")
+    return roles
+
+
+def plan_lines(remaining: Remaining) -> list[str]:
+    """The settings that all runs share, and then each run with those that vary."""
+    plan, stages = remaining.plan, remaining.stages
+    parents = set(stages.parents.values())
+    settings = [run.settings for run in plan.runs.values() if run.name not in parents]
+    keys = varying_keys(settings)
+    rows = []
+    for state in remaining.states:
+        values = described(plan.runs[state.name].settings, keys) if state.name in plan.runs else ""
+        rows.append((state.name, state.state, values, _PARENT if state.name in parents else ""))
+    for slot, state in remaining.undecided.items():
+        values = described(_of_cell(remaining.example(slot).settings, slot, stages), keys)
+        rows.append((state.name, state.state, values, stages.describe(slot)))
+    shared = described(settings[0], [key for key in settings[0] if key not in keys])
+    lines = [f"Every run has {shared}"] if shared else []
+    for rounds in dict.fromkeys(tuple((each.entrants, each.share) for each in one.rounds) for one in plan.searches):
+        steps = ", then ".join(f"{count} to {'the end' if share == '1' else share}" for count, share in rounds)
+        lines.append(f"Candidates in a cell: {steps}. The winner finishes on every seed.")
+    return [*lines, *aligned(rows), remaining.summary()]
+
+
+def resource_lines(remaining: Remaining, profile: Profile | None, jobs: int) -> list[str]:
     from lra_bench.sweeps.slurm.submission import preview  # Jinja2 would slow `status` down.
 
-    remaining = find_remaining(runs, out, fingerprints={})
-    pairs = zip(runs, remaining.states, strict=True)
-    _print_rows([(run.name, state.state, describe(run.settings)) for run, state in pairs])
-    print(remaining.summary())
     if profile is None:
-        gpus = len(visible_gpus())
-        print(f"Runs at a time: {jobs}. Cores for each: {threads_per_job(jobs)}. GPUs: {gpus}.")
-    elif remaining.runs:
-        submission = preview(name, remaining.runs, out, profile)
-        for number, plan in enumerate(submission.plans):
-            job = plan.job
-            print(
-                f"Array {number}: runs {len(plan.runs):,}, at a time {plan.throttle or 'all'}, "
-                f"time {job.time}, nodes {job.nodes}; on each node: GPUs {job.gpus_per_node}, "
-                f"CPUs {job.cpus_per_task * plan.ranks_per_node}, memory {job.memory or 'by default'}."
-            )
-        for path, script in submission.scripts.items():
-            print(f"\n==> {path} <==\n{script}", end="")
+        return [f"Runs at a time: {jobs}. Cores for each: {threads_per_job(jobs)}. GPUs: {len(visible_gpus())}."]
+    if not remaining.slots:
+        return []
+    submission, lines = preview(remaining, profile), []
+    stages = sorted({plan.stage for plan in submission.plans})
+    for number, plan in enumerate(submission.plans):
+        job, stage = plan.job, f", of stage {stages.index(plan.stage) + 1}" if len(stages) > 1 else ""
+        lines.append(
+            f"Array {number}{stage}: runs {len(plan.slots):,}, at a time {plan.throttle or 'all'}, "
+            f"time {job.time}, nodes {job.nodes}; on each node: GPUs {job.gpus_per_node}, "
+            f"CPUs {job.cpus_per_task * plan.ranks_per_node}, memory {job.memory or 'by default'}."
+        )
+    return lines + [f"\n==> {path} <==\n{script.rstrip()}" for path, script in submission.scripts.items()]
 
 
-def _print_rows(rows: list[tuple[str, str, str]]) -> None:
-    width = max((len(name) for name, _, _ in rows), default=0)
-    for name, state, detail in rows:
-        print(f"{name:{width}}  {state:11}  {' '.join(detail.splitlines())}".rstrip())
+def winner_lines(remaining: Remaining) -> list[str]:
+    """Each cell's choice, once it is made."""
+    searches, runs = list(remaining.stages.searches.values()), remaining.plan.runs
+    tuned = {each.key for search in searches for each in search.ranges}
+    cells = [runs[search.candidates[0].runs[0]].settings for search in searches]
+    keys, rows = [key for key in varying_keys(cells) if key not in (*tuned, "seed")], []
+    for search, cell in zip(searches, cells, strict=True):
+        if winner := remaining.stages.standings.winner(search):
+            edges = ", ".join(f"the {end} {key}" for key, end in search.edges(winner).items())
+            choice = described(winner.settings, winner.settings)
+            rows.append((described(cell, keys), choice, f"({edges} tried)" if edges else ""))
+    return ["Chosen on validation:", *(f"  {line}" for line in aligned(rows))] if rows else []

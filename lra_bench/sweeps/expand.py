@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lra_bench.config.resolve import model_settings
 from lra_bench.config.settings import Settings
 from lra_bench.errors import UserError
+from lra_bench.sweeps.tuning import Tuning
 
 MAX_RUNS = 20_000
 
@@ -42,6 +43,8 @@ class Sweep:
     axes: list[Axis]
     include: list[Choices]
     exclude: list[Choices]
+    tuning: Tuning = field(default_factory=Tuning)
+    description: str = ""
 
 
 def require_within_cap(count: int) -> None:

@@ -5,16 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lra_bench.runs import RunFolder, RunRecord, State
+from lra_bench.runs.standings import Standings
 from lra_bench.sweeps.manifest import Entry, Launch, Note, launches
 from lra_bench.sweeps.slurm import scheduler
+from lra_bench.sweeps.stages import Slot, Stages
 from lra_bench.sweeps.unnumbered import has_original_times, written
 
 
 @dataclass
 class LaunchedRun:
     launch: Launch
-    index: int
-    entry: Entry
+    index: int  # Of its slot.
+    slot: Slot
+    stages: Stages
+    entry: Entry  # While the slot is undecided, one that it may be.
+    is_decided: bool
     # The rest is for a launch under Slurm.
     job_name: str = ""
     array_index: int = 0
@@ -54,10 +59,14 @@ class LaunchedRun:
 
 
 def launched_runs(out: Path) -> Iterator[LaunchedRun]:
-    """Oldest first."""
+    """Oldest first, and by stage."""
+    standings = Standings(out)
     for launch in launches(out):
         manifest, job_ids = launch.read_manifest(), launch.read_job_ids()
-        runs = [LaunchedRun(launch, index, entry) for index, entry in enumerate(manifest.entries)]
+        stages, entries, runs = manifest.stages(standings), manifest.by_name(), []
+        for index, slot in enumerate(manifest.slots):
+            name = stages.run_of(slot)
+            runs.append(LaunchedRun(launch, index, slot, stages, entries[name or stages.options(slot)[0]], bool(name)))
         for array in manifest.arrays:
             for array_index, run in enumerate(runs[array.first : array.first + array.count]):
                 run.job_name, run.array_index = array.job_name, array_index

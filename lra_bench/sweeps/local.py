@@ -4,10 +4,13 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -18,71 +21,117 @@ from lra_bench.errors import UserError
 from lra_bench.gpus import visible_gpus
 from lra_bench.locks import locked
 from lra_bench.runs import RunFolder, State
+from lra_bench.runs.standings import Standings
 from lra_bench.signal_handling import handling
 from lra_bench.sweeps import devices
 from lra_bench.sweeps.manifest import Entry, Launch, Manifest, Note, claiming_runs, next_launch
-from lra_bench.sweeps.plan import PlannedRun
-from lra_bench.sweeps.remaining import Fingerprints, find_remaining
+from lra_bench.sweeps.plan import Fingerprints, Plan
+from lra_bench.sweeps.remaining import find_remaining
+from lra_bench.sweeps.stages import Blocked, Stages
+from lra_bench.sweeps.words import counted, say
 
-Train = Callable[[Entry, Path], Any]
+Train = Callable[[Entry, Path, Fraction | None], Any]  # The last is the share of its steps at which a run pauses.
 
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _EXIT_EXPLAINED = 3  # The run's process has left a note.
+_POLL_SECONDS = 1
+_SECONDS_BETWEEN_CLAIMS = 3
 
 
 @dataclass
 class _Worker:
     process: BaseProcess
-    index: int
+    index: int  # Of its slot.
+    entry: Entry
+    attempts_before: int
     gpus: list[str]
 
 
 def launch_locally(
-    name: str, runs: list[PlannedRun], out: Path, fingerprints: Fingerprints, jobs: int, train: Train
+    plan: Plan,
+    out: Path,
+    fingerprints: Fingerprints,
+    jobs: int,
+    train: Train,
+    only: Collection[State] = (),
+    report: Callable[[str], None] = say,
 ) -> signal.Signals | None:
-    """Call `train` for every run that is left, `jobs` at a time. Return the signal that cut this short."""
+    """Call `train` for every slot that is left, `jobs` at a time. Return the signal that cut this short."""
+    awaited_before = 0
     with ExitStack() as while_working:
-        with claiming_runs(out):
-            remaining = find_remaining(runs, out, fingerprints)
-            remaining.require_confirmed()
-            print(remaining.summary(), flush=True)
-            if not remaining.runs:
-                return None
-            launch, entries = next_launch(out, name), [remaining.entry(run) for run in remaining.runs]
-            launch.write_manifest(Manifest(entries))
-            while_working.enter_context(locked(launch.lock_file))
-        return _Pool(launch, entries, min(jobs, len(entries)), train).run()
+        while True:
+            with claiming_runs(out):
+                remaining = find_remaining(plan, out, fingerprints, only)
+                remaining.claim()
+                if not remaining.slots:
+                    report(remaining.summary())
+                    return None
+                if not (awaited := len(remaining.awaited(remaining.slots[-1].stage))):
+                    launch, manifest = next_launch(out, plan.name), remaining.manifest(remaining.slots)
+                    launch.write_manifest(manifest)
+                    while_working.enter_context(locked(launch.lock_file))
+                    break
+            if awaited != awaited_before:
+                report(f"Waiting for {counted(awaited, 'run')} of an earlier stage, in another launcher's hands.")
+            awaited_before = awaited
+            time.sleep(_SECONDS_BETWEEN_CLAIMS)
+        report(remaining.summary())
+        return _Pool(launch, manifest, min(jobs, len(manifest.slots)), train, report).run()
 
 
 class _Pool:
-    def __init__(self, launch: Launch, entries: list[Entry], jobs: int, train: Train) -> None:
-        self.launch, self.entries, self.jobs, self.train = launch, entries, jobs, train
+    def __init__(
+        self, launch: Launch, manifest: Manifest, jobs: int, train: Train, report: Callable[[str], None]
+    ) -> None:
+        self.launch, self.manifest, self.jobs, self.train, self.report = launch, manifest, jobs, train, report
+        self.entries = manifest.by_name()
         self.gpus = visible_gpus()
         self.workers: dict[object, _Worker] = {}  # By the sentinel that signals its end.
         self.ended = 0
         self.stopped_by: signal.Signals | None = None
         # A server that has imported torch once forks every run, which saves seconds each time. CUDA and
-        # macOS do not survive a fork.
+        # macOS do not survive a fork. Torch's optimizers import its compiler, which takes as long again.
         self.context: Any = multiprocessing.get_context(
             "forkserver" if sys.platform == "linux" and not self.gpus else "spawn"
         )
-        self.context.set_forkserver_preload([train.__module__, "lra_bench.training.run"])
+        self.context.set_forkserver_preload([train.__module__, "lra_bench.training.run", "torch._dynamo"])
 
     def run(self) -> signal.Signals | None:
         os.environ.setdefault("OMP_NUM_THREADS", str(devices.threads_per_job(self.jobs)))
-        waiting = deque(range(len(self.entries)))
+        slots = self.manifest.slots
         with handling(_STOP_SIGNALS, self._stop):
             try:
-                while self.workers or (waiting and not self.stopped_by):
-                    if waiting and not self.stopped_by and len(self.workers) < self.jobs:
-                        self._start(waiting.popleft())
-                        continue
-                    for sentinel in wait([worker.process.sentinel for worker in self.workers.values()]):
-                        self._finish(self.workers.pop(sentinel))
+                for stage in sorted({slot.stage for slot in slots}):
+                    self._run_stage(deque(index for index, slot in enumerate(slots) if slot.stage == stage))
             finally:
                 for worker in self.workers.values():
                     worker.process.terminate()
         return self.stopped_by
+
+    def _run_stage(self, waiting: deque[int]) -> None:
+        stages = self.manifest.stages(Standings(self.launch.out))
+        while self.workers or (waiting and not self.stopped_by):
+            if not self.stopped_by and self.launch.cancel_file.exists():
+                self._stop(signal.SIGTERM, None)
+            elif waiting and not self.stopped_by and len(self.workers) < self.jobs:
+                self._fill(waiting.popleft(), stages)
+            else:
+                for sentinel in wait([worker.process.sentinel for worker in self.workers.values()], _POLL_SECONDS):
+                    self._finish(self.workers.pop(sentinel))
+
+    def _fill(self, index: int, stages: Stages) -> None:
+        slot = self.manifest.slots[index]
+        try:
+            name = stages.due(slot)
+        except Blocked as cause:
+            name = stages.run_of(slot)
+            self.launch.write_note(index, self.entries[name] if name else None, Note(State.MISSING, str(cause)))
+            self._count(f"{name or stages.describe(slot)} cannot start: {cause}")
+            return
+        if name is None or any(worker.entry.name == name for worker in self.workers.values()):
+            self._count(f"{stages.run_of(slot)} needs no more steps here")
+        else:
+            self._start(index, self.entries[name])
 
     def _stop(self, number: int, _frame: object) -> None:
         """The first request lets every run save. A second Ctrl-C does not wait for that."""
@@ -97,38 +146,39 @@ class _Pool:
             else:
                 worker.process.terminate()
 
-    def _start(self, index: int) -> None:
-        entry = self.entries[index]
+    def _start(self, index: int, entry: Entry) -> None:
         trainer = entry.config["trainer"]
         trainer["progress"] &= self.jobs == 1  # Several bars would overwrite each other.
         in_use = [gpu for worker in self.workers.values() for gpu in worker.gpus]
         gpus = devices.least_busy(self.gpus, in_use, 0 if trainer["accelerator"] == "cpu" else trainer["devices"])
-        process = self.context.Process(target=_work, args=(self.train, self.launch, index, entry, gpus))
+        pause_at, attempts = self.manifest.slots[index].pause_at, RunFolder(self.launch.out / entry.name).attempts()
+        process = self.context.Process(target=_work, args=(self.train, self.launch, index, entry, pause_at, gpus))
         with _stop_signals_held():
             process.start()
-            self.workers[process.sentinel] = _Worker(process, index, gpus)
+            self.workers[process.sentinel] = _Worker(process, index, entry, attempts, gpus)
         if self.stopped_by:
             process.terminate()
 
     def _finish(self, worker: _Worker) -> None:
         worker.process.join()
-        code, entry = worker.process.exitcode or 0, self.entries[worker.index]
+        code, entry = worker.process.exitcode or 0, worker.entry
         if code and code != _EXIT_EXPLAINED:
             cause = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
             state = State.INTERRUPTED if self.stopped_by else State.FAILED
             self.launch.write_note(worker.index, entry, Note(state, f"its process {cause}"))
-        self.ended += 1
-        with suppress(OSError):  # The other runs still need their launcher if the terminal is gone.
-            print(f"[{self.ended}/{len(self.entries)}] {entry.name} {self._ending(worker.index)}", flush=True)
+        self._count(f"{entry.name} {self._ending(worker)}")
 
-    def _ending(self, index: int) -> str:
-        entry = self.entries[index]
-        folder = RunFolder(self.launch.out / entry.name)
-        if folder.attempts() != entry.attempts_before and (record := folder.read_record()):
+    def _ending(self, worker: _Worker) -> str:
+        folder = RunFolder(self.launch.out / worker.entry.name)
+        if folder.attempts() != worker.attempts_before and (record := folder.read_record()):
             return record.ending
-        if note := self.launch.read_note(index):
+        if note := self.launch.read_note(worker.index):
             return f"{note.state}: {note.detail}"
         return "was finished already"
+
+    def _count(self, ending: str) -> None:
+        self.ended += 1
+        self.report(f"[{self.ended}/{len(self.manifest.slots)}] {ending}")
 
 
 @contextmanager
@@ -142,14 +192,22 @@ def _stop_signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
 
 
-def _work(train: Train, launch: Launch, index: int, entry: Entry, gpus: list[str]) -> None:
+def _work(train: Train, launch: Launch, index: int, entry: Entry, pause_at: Fraction | None, gpus: list[str]) -> None:
+    threading.Thread(target=_stop_with_launcher, daemon=True).start()
     for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, signal.SIG_IGN)  # The launcher passes these on, as SIGTERM.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     if gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
     try:
-        train(entry, launch.out)
+        train(entry, launch.out, pause_at)
     except (UserError, OSError) as error:
         launch.write_note(index, entry, Note(State.FAILED, str(error)))
         sys.exit(_EXIT_EXPLAINED)
+
+
+def _stop_with_launcher() -> None:
+    """If the launcher is killed, the run saves and stops too. Nothing could cancel it otherwise."""
+    if launcher := multiprocessing.parent_process():
+        launcher.join()
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -10,26 +10,32 @@ from pathlib import Path
 from typing import Any
 
 from lra_bench.errors import UserError
-from lra_bench.files import write_json, write_text
+from lra_bench.files import Damaged, write_json, write_text
 from lra_bench.locks import locked
 from lra_bench.runs import RunFolder, State
+from lra_bench.runs.standings import Standings
 from lra_bench.runs.stored import read_stored
+from lra_bench.runs.study import SWEEPS, Search
+from lra_bench.sweeps.stages import Slot, Stages
 
-FORMAT_VERSION = 2  # Format 1 has no attempt numbers.
-LAUNCHES = "_sweeps"
+FORMAT_VERSION = 3  # Format 2 has no slots or searches, and format 1 no attempt numbers either.
 
 
 @dataclass
 class Entry:
+    """A run that the launch may train, or whose result it needs."""
+
     name: str
     config: dict[str, Any]
     data: str  # The fingerprint of the prepared data.
     attempts_before: int | None = None  # How many the run had begun when it was launched.
+    parent: str | None = None  # The entry that it starts from.
+    settings: dict[str, Any] = field(default_factory=dict)  # As the sweep gave them.
 
 
 @dataclass
 class Array:
-    """A Slurm job array, whose task `i` runs the entry `first + i`."""
+    """A Slurm job array, whose task `i` fills the slot `first + i`."""
 
     job_name: str  # Unique, and stored before submission, so that no job can be live and unknown.
     first: int
@@ -41,13 +47,32 @@ class Manifest:
     entries: list[Entry]
     arrays: list[Array] = field(default_factory=list)  # Empty for a local launch.
     code: dict[str, str] = field(default_factory=dict)  # The digest of each source file.
+    slots: list[Slot] = field(default_factory=list)  # By default one for each entry, in a single stage.
+    searches: list[Search] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.slots = self.slots or [Slot(0, entry.name) for entry in self.entries]
+
+    def by_name(self) -> dict[str, Entry]:
+        return {entry.name: entry for entry in self.entries}
+
+    def stages(self, standings: Standings) -> Stages:
+        parents = {entry.name: entry.parent for entry in self.entries if entry.parent}
+        data = {entry.name: entry.data for entry in self.entries}
+        return Stages(standings, {search.id: search for search in self.searches}, parents, data)
+
+    def unknown_names(self) -> set[str]:
+        """Of runs and searches that it refers to, and does not hold."""
+        used = {slot.run or slot.search for slot in self.slots} | {each.parent for each in self.entries if each.parent}
+        used |= {name for search in self.searches for candidate in search.candidates for name in candidate.runs}
+        return used - self.by_name().keys() - {search.id for search in self.searches}
 
 
 @dataclass
 class Note:
-    """How an attempt at an entry ended, where the run's own record cannot say."""
+    """How an attempt in a slot ended, where the run's own record cannot say."""
 
-    state: State  # Failed or interrupted.
+    state: State  # Failed, interrupted, or missing if it could not start.
     detail: str
     stalls: int = 0  # Requeues in a row that saved no new step.
     attempts: int | None = None  # How many the run had begun. The next one outdates the note.
@@ -76,6 +101,11 @@ class Launch:
         return self.path / "launcher.lock"
 
     @property
+    def cancel_file(self) -> Path:
+        """Tells a local launcher to stop, from any machine."""
+        return self.path / "cancelled"
+
+    @property
     def logs(self) -> Path:
         return self.path / "logs"
 
@@ -93,6 +123,8 @@ class Launch:
         manifest = read_stored(Manifest, self.manifest_file, FORMAT_VERSION, remedy)
         if manifest is None:
             raise UserError(f"{self.manifest_file} does not exist. Run the sweep again.")
+        if unknown := manifest.unknown_names():
+            raise Damaged(f"{self.manifest_file} is damaged: it does not hold '{min(unknown)}'. {remedy}")
         return manifest
 
     def write_job_ids(self, job_ids: dict[str, str]) -> None:
@@ -104,8 +136,9 @@ class Launch:
         submitted = read_stored(_Submitted, self.path / "jobs.json", FORMAT_VERSION, remedy)
         return submitted.job_ids if submitted else {}
 
-    def write_note(self, index: int, entry: Entry, note: Note) -> None:
-        note = dataclasses.replace(note, attempts=RunFolder(self.out / entry.name).attempts())
+    def write_note(self, index: int, entry: Entry | None, note: Note) -> None:
+        """On the slot `index`, whose entry is None while it is undecided."""
+        note = dataclasses.replace(note, attempts=RunFolder(self.out / entry.name).attempts() if entry else 0)
         write_json(self.note_file(index), {"format_version": FORMAT_VERSION, **dataclasses.asdict(note)})
 
     def read_note(self, index: int) -> Note | None:
@@ -120,17 +153,17 @@ def launches(out: Path) -> list[Launch]:
 
 def next_launch(out: Path, sweep_name: str) -> Launch:
     number = max((number for number, _ in _numbered(out)), default=0) + 1
-    return Launch(out / LAUNCHES / f"{number:03}-{re.sub(r'[^A-Za-z0-9-]+', '_', sweep_name)[:40]}")
+    return Launch(out / SWEEPS / f"{number:03}-{re.sub(r'[^A-Za-z0-9-]+', '_', sweep_name)[:40]}")
 
 
 @contextmanager
 def claiming_runs(out: Path) -> Iterator[None]:
     """Launchers take turns to see what is left and claim it, so that no two claim one run."""
-    (out / LAUNCHES).mkdir(parents=True, exist_ok=True)
-    with locked(out / LAUNCHES / "claim.lock"):
+    (out / SWEEPS).mkdir(parents=True, exist_ok=True)
+    with locked(out / SWEEPS / "claim.lock"):
         yield
 
 
 def _numbered(out: Path) -> list[tuple[int, Path]]:
-    matches = ((re.match(r"(\d+)-", path.name), path) for path in (out / LAUNCHES).glob("*"))
+    matches = ((re.match(r"(\d+)-", path.name), path) for path in (out / SWEEPS).glob("*"))
     return sorted((int(match[1]), path) for match, path in matches if match)

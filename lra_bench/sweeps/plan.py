@@ -1,18 +1,29 @@
-"""Resolve and validate every run of a sweep, before any starts."""
+"""Resolve and validate every run that a sweep may train, before any starts."""
 
+import dataclasses
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from lra_bench import resources
+from lra_bench.config.backbones import is_read
 from lra_bench.config.identity import namesakes, run_name
 from lra_bench.config.resolve import Resolver
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import Settings
 from lra_bench.config.task import Task
 from lra_bench.errors import UserError, suggest
+from lra_bench.runs.standings import Standings
+from lra_bench.runs.study import Candidate, Search
+from lra_bench.sweeps.expand import Choices, Sweep, expand, require_within_cap
+from lra_bench.sweeps.pretraining import own_settings, parent_settings, reaching_the_parent
 from lra_bench.sweeps.slurm.profile import Profile
+from lra_bench.sweeps.stages import Slot, Stages, lay_out_stages
+from lra_bench.sweeps.tuning import Tuning
+
+Fingerprints = Mapping[str, str]  # Of today's data, by task reference.
 
 
 @dataclass(frozen=True)
@@ -20,14 +31,85 @@ class PlannedRun:
     name: str
     config: RunConfig
     task: Task
-    settings: Settings  # As the sweep gave them.
+    settings: Settings  # As the sweep gave them. A parent has those of its first child.
+    parent: str | None = None  # The run of the same sweep that it starts from.
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    runs: dict[str, PlannedRun]  # By name: all that it may train, whichever candidates win.
+    slots: list[Slot]
+    searches: list[Search] = field(default_factory=list)
+    description: str = ""
+
+    @classmethod
+    def of(cls, name: str, runs: list[PlannedRun]) -> "Plan":
+        """Of runs that need nothing of each other."""
+        return cls(name, {run.name: run for run in runs}, lay_out_stages([run.name for run in runs], [], {}))
+
+    def stages(self, out: Path, fingerprints: Fingerprints) -> Stages:
+        """A task without a fingerprint is taken to have unchanged data."""
+        data = {name: fingerprints.get(run.config.task) for name, run in self.runs.items()}
+        searches = [dataclasses.replace(each, data=data[each.candidates[0].runs[0]]) for each in self.searches]
+        return Stages(Standings(out), {each.id: each for each in searches}, _parents(self.runs), data)
+
+
+def plan_sweep(sweep: Sweep, overrides: Choices, out: Path, profile: Profile | None = None) -> Plan:
+    """A cell is all that differs only in its seed. Without `tune`, each has one candidate."""
+    tuning, planner = sweep.tuning, _Planner(profile, out)
+    untuned = {key: value for key, value in sweep.base.items() if key in tuning.space}
+    base = {key: value for key, value in sweep.base.items() if key not in untuned}
+    points = expand(dataclasses.replace(sweep, base=base), overrides)
+    require_within_cap(len(points) * tuning.size)
+    choices, for_parent = tuning.candidates(), reaching_the_parent(tuning.space)
+
+    def plan_run(point: Settings, choice: Settings) -> PlannedRun:
+        inherited = untuned | {key: choice[key] for key in choice if key in for_parent}
+        # An `include` entry may fix a tuned key.
+        return planner.add(point | choice | point, of_parent=inherited | point)
+
+    plain: list[str] = []
+    searches: dict[str, Search] = {}
+    for cell in _cells(points) if tuning.space else [points]:
+        contenders: dict[str, list[PlannedRun]] = {}
+        for choice in choices:
+            runs = [plan_run(point, choice) for point in cell]
+            contenders.setdefault(runs[0].name, runs)
+        if len(contenders) == 1:
+            plain += [run.name for runs in contenders.values() for run in runs]
+        else:
+            search = _search(list(contenders.values()), tuning)
+            searches.setdefault(search.id, search)
+    planner.warn_of_unknown_tasks()
+    slots = lay_out_stages(plain, searches.values(), _parents(planner.runs))
+    return Plan(sweep.name, planner.runs, slots, list(searches.values()), sweep.description)
 
 
 def plan_runs(points: list[Settings], profile: Profile | None = None) -> list[PlannedRun]:
     """Points that resolve to one name are one run. A profile sets each run's devices and nodes."""
-    resolver = Resolver()
-    runs: dict[str, PlannedRun] = {}
-    for settings in points:
+    planner = _Planner(profile, Path())
+    for point in points:
+        planner.add(point, of_parent=point)
+    planner.warn_of_unknown_tasks()
+    return list(planner.runs.values())
+
+
+class _Planner:
+    def __init__(self, profile: Profile | None, out: Path) -> None:
+        self.profile, self.out = profile, out
+        self.runs: dict[str, PlannedRun] = {}
+        self._resolver = Resolver()
+
+    def add(self, point: Settings, of_parent: Settings) -> PlannedRun:
+        if (settings := parent_settings(of_parent)) is None:
+            return self._add(own_settings(point), point)
+        parent = self._add(settings, of_parent).name
+        from_parent = {"train.init_from": str(self.out / parent), "train.parent": parent}
+        return self._add(own_settings(point) | from_parent, point, parent)
+
+    def _add(self, settings: Settings, point: Settings, parent: str | None = None) -> PlannedRun:
+        resolver, profile = self._resolver, self.profile
         with blaming(settings):
             config = resolver.resolve(settings)
             task = resolver.task(settings["task"])
@@ -36,19 +118,52 @@ def plan_runs(points: list[Settings], profile: Profile | None = None) -> list[Pl
             if not profile and config.trainer.nodes > 1:
                 raise UserError("Several nodes need Slurm. Add --slurm PROFILE, or leave trainer.nodes unset.")
         name = run_name(config, task)
-        first = runs.setdefault(name, PlannedRun(name, config, task, settings))
+        first = self.runs.setdefault(name, PlannedRun(name, config, task, point, parent))
         if first.task.reference != task.reference:
             raise namesakes(first.task.reference, task.reference)
-    if profile:
-        _warn_of_unknown_tasks(profile, {name for run in runs.values() for name in run.task.lineage})
-    return list(runs.values())
+        return first
+
+    def warn_of_unknown_tasks(self) -> None:
+        """Only a warning: one profile serves many sweeps, and may name a task file that another one uses."""
+        if not self.profile:
+            return
+        in_sweep = {name for run in self.runs.values() for name in run.task.lineage}
+        known = sorted(in_sweep | resources.available("task").keys())
+        for name in sorted(self.profile.tasks.keys() - set(known)):
+            print(f"Warning: the profile names an unknown task, '{name}'. {suggest(name, known)}", file=sys.stderr)
 
 
-def _warn_of_unknown_tasks(profile: Profile, in_sweep: set[str]) -> None:
-    """Only a warning: one profile serves many sweeps, and may name a task file that another one uses."""
-    known = sorted(in_sweep | resources.available("task").keys())
-    for name in sorted(profile.tasks.keys() - set(known)):
-        print(f"Warning: the profile names an unknown task, '{name}'. {suggest(name, known)}", file=sys.stderr)
+def _cells(points: list[Settings]) -> list[list[Settings]]:
+    cells: dict[str, dict[int, Settings]] = {}
+    for point in points:
+        rest = sorted((key, repr(value)) for key, value in point.items() if key != "seed")
+        cells.setdefault(repr(rest), {}).setdefault(point.get("seed", 0), point)
+    return [list(by_seed.values()) for by_seed in cells.values()]
+
+
+def _search(contenders: list[list[PlannedRun]], tuning: Tuning) -> Search:
+    """`contenders` has, for each candidate, a run for each seed."""
+    candidates = []
+    for runs in contenders:
+        first = runs[0]
+        with blaming(first.settings):
+            if first.config.train.select_on == "test":
+                raise UserError("'tune' picks on validation, which train.select_on=test gives up. Set it to val.")
+            if bool(first.parent) != bool(contenders[0][0].parent):
+                raise UserError("'tune' cannot choose whether to pretrain, as the budgets differ. Use 'grid'.")
+        read = [key for key in tuning.space if not key.startswith("model.") or is_read(key, first.config.model)]
+        tuned = {key: first.settings[key] for key in read if key in first.settings}
+        candidates.append(Candidate(tuned, [run.name for run in runs]))
+    ranges = []
+    for key, given in tuning.space.items():
+        tried = {repr(each.settings[key]): each.settings[key] for each in candidates if key in each.settings}
+        if tried:
+            ranges.append(dataclasses.replace(given, values=list(tried.values())))
+    return Search([run.config.seed for run in contenders[0]], candidates, tuning.rounds(len(candidates)), ranges)
+
+
+def _parents(runs: Mapping[str, PlannedRun]) -> dict[str, str]:
+    return {name: run.parent for name, run in runs.items() if run.parent}
 
 
 def describe(settings: Settings) -> str:

@@ -10,6 +10,7 @@ from omegaconf import MISSING
 
 from lra_bench.config.settings import KEYS, Settings
 from lra_bench.errors import UserError
+from lra_bench.runs.study import Range
 
 # Each maps a uniform draw from [0, 1) into the range from low to high.
 DISTRIBUTIONS: dict[str, Callable[[float, Any, Any], float]] = {
@@ -41,17 +42,26 @@ def draw_samples(space: dict[str, Any], count: int, seed: int, origin: str) -> l
     return samples
 
 
-def _transform(name: str, values: Any, origin: str) -> tuple[str, Callable[[float], Any]]:
+def read_range(name: str, values: Any, origin: str) -> Range:
+    """One item of a space, checked."""
     key, _, kind = name.rpartition(".")
-    if kind not in DISTRIBUTIONS:
-        is_unknown_range = key in KEYS and key not in ("model", "model.layer_args")
-        if isinstance(values, list) and values and not is_unknown_range:
-            return name, lambda draw: values[int(draw * len(values))]
-        raise UserError(
-            f"{origin}: '{name}' takes a list of choices or a range such as {{uniform: [LOW, HIGH]}}. "
-            f"The ranges are {', '.join(DISTRIBUTIONS)}."
-        )
-    low, high = _bounds(key, kind, values, origin)
+    if kind in DISTRIBUTIONS:
+        return Range(key, [], kind, list(_bounds(key, kind, values, origin)))
+    is_unknown_range = key in KEYS and key not in ("model", "model.layer_args")
+    if isinstance(values, list) and values and not is_unknown_range:
+        return Range(name, values)
+    raise UserError(
+        f"{origin}: '{name}' takes a list of choices or a range such as {{uniform: [LOW, HIGH]}}. "
+        f"The ranges are {', '.join(DISTRIBUTIONS)}."
+    )
+
+
+def _transform(name: str, values: Any, origin: str) -> tuple[str, Callable[[float], Any]]:
+    given = read_range(name, values, origin)
+    key, kind = given.key, given.distribution
+    if kind is None:
+        return key, lambda draw: values[int(draw * len(values))]
+    low, high = given.bounds
     if kind == "int_uniform":
         return key, lambda draw: DISTRIBUTIONS[kind](draw, low, high)
     # Four digits read well in a table, and hide the last bit of exp(), which differs between machines.

@@ -12,7 +12,9 @@ from lra_bench.locks import is_locked
 from lra_bench.runs import RunFolder, RunRecord, State
 from lra_bench.sweeps.history import LaunchedRun, find_jobs, launched_runs
 from lra_bench.sweeps.manifest import launches
+from lra_bench.sweeps.stages import Slot
 
+UNDECIDED = "(undecided)"  # In place of a name, for a run that tuning has yet to choose.
 _SLURM_ENDINGS = {"FAILED": State.FAILED, "OUT_OF_MEMORY": State.FAILED, "CANCELLED": State.INTERRUPTED}
 
 
@@ -22,9 +24,11 @@ class RunState:
     state: State
     config: dict[str, Any] = field(default_factory=dict)
     detail: str = ""
-    data: str | None = None  # The fingerprint of a finished run's data.
+    data: str | None = None  # The fingerprint of a finished or paused run's data.
     array_id: str | None = None  # The Slurm job array of a live run.
     slurm_error: str | None = None  # Why Slurm could not say whether it is still live.
+    record: RunRecord | None = None  # Of a finished or paused run.
+    launched: LaunchedRun | None = None  # Its latest launch.
 
     @property
     def is_live(self) -> bool:
@@ -40,25 +44,41 @@ class _Ending(NamedTuple):
     detail: str
 
 
-def run_states(folder: Path) -> list[RunState]:
-    """Every run that is planned in a manifest or present in `folder`, by name."""
+class Survey(NamedTuple):
+    runs: list[RunState]  # Each that was launched into the folder or is present in it, by name.
+    undecided: dict[Slot, RunState]  # The slots that are queued, and wait for tuning to choose their runs.
+
+    @property
+    def states(self) -> list[RunState]:
+        return [*self.runs, *self.undecided.values()]
+
+
+def survey(folder: Path) -> Survey:
     if not folder.is_dir():
         raise UserError(f"The folder {folder} does not exist. Give the --out folder of a sweep.")
     histories: dict[str, list[LaunchedRun]] = defaultdict(list)
+    undecided = []
     for launched in launched_runs(folder):
-        histories[launched.entry.name].append(launched)
+        (histories[launched.entry.name] if launched.is_decided else undecided).append(launched)
     names = histories.keys() | {path.name for path in folder.iterdir() if _is_run(RunFolder(path))}
     runs = {name: RunFolder(folder / name) for name in sorted(names)}
-    states = {name: state for name, run in runs.items() if (state := _finished(run, histories[name]))}
+    states = {name: state for name, run in runs.items() if (state := _at_rest(run, histories[name]))}
     unfinished = [name for name in runs if name not in states]
     # Ask who is live before reading these records again, or a run that ends meanwhile would seem lost.
     working = {launch for launch in launches(folder) if is_locked(launch.lock_file)}
-    find_jobs([launched for name in unfinished for launched in histories[name]])
+    find_jobs([launched for name in unfinished for launched in histories[name]] + undecided)
     for name in unfinished:
         run, history = runs[name], histories[name]
         is_training, is_waiting = is_locked(run.lock_file), bool(history) and history[-1].launch in working
-        states[name] = _finished(run, history) or _unfinished(run, history, is_training, is_waiting)
-    return [states[name] for name in runs]
+        states[name] = _at_rest(run, history) or _unfinished(run, history, is_training, is_waiting)
+    for name, state in states.items():
+        state.launched = histories[name][-1] if histories[name] else None
+    queued = {each.slot: state for each in undecided if (state := _queued_ahead(each, each.launch in working))}
+    return Survey([states[name] for name in runs], queued)
+
+
+def run_states(folder: Path) -> list[RunState]:
+    return survey(folder).runs
 
 
 def planned_runs(folder: Path) -> list[tuple[str, State, dict[str, Any]]]:
@@ -79,14 +99,32 @@ def _read_record(run: RunFolder) -> RunRecord | None:
         return RunRecord(run.path.name, State.FAILED, {}, error=str(error))
 
 
-def _finished(run: RunFolder, history: list[LaunchedRun]) -> RunState | None:
-    record = _read_record(run)
-    if record is None or not record.is_finished:
+def _at_rest(run: RunFolder, history: list[LaunchedRun]) -> RunState | None:
+    """If it has finished, or is paused where its latest launch wanted it."""
+    record, latest = _read_record(run), history[-1] if history else None
+    if record is None:
         return None
     data = record.data.get("fingerprint")
-    if history and data != history[-1].entry.data and not history[-1].precedes(record):
+    if record.status == State.PAUSED:
+        if latest and not latest.stages.is_done(run.path.name, latest.slot.pause_at):
+            return None
+        return RunState(run.path.name, State.PAUSED, record.config, _progress(run), data, record=record)
+    if not record.is_finished:
+        return None
+    if latest and data != latest.entry.data and not latest.precedes(record):
         return None  # It is being repeated on new data.
-    return RunState(run.path.name, record.status, record.config, record.error or "", data)
+    return RunState(run.path.name, record.status, record.config, record.error or "", data, record=record)
+
+
+def _queued_ahead(launched: LaunchedRun, is_waiting: bool) -> RunState | None:
+    """The state of an undecided slot, if it is live."""
+    job = launched.job if launched.job and launched.job.is_live else None
+    if not (job or is_waiting or launched.slurm_error):
+        return None
+    detail = _join(launched.stages.describe(launched.slot), f"job {job.id}" if job else "")
+    state = RunState(UNDECIDED, State.QUEUED, detail=detail, slurm_error=launched.slurm_error, launched=launched)
+    state.array_id = job.array_id if job else None
+    return state
 
 
 def _unfinished(run: RunFolder, history: list[LaunchedRun], is_training: bool, is_waiting: bool) -> RunState:
@@ -113,7 +151,10 @@ def _unfinished(run: RunFolder, history: list[LaunchedRun], is_training: bool, i
 
 def _stated_ending(run: RunFolder, record: RunRecord | None, latest: LaunchedRun | None) -> _Ending | None:
     """What was written as the run last stopped, if that was since its latest launch."""
-    recorded = _recorded_ending(run, record) if record and (latest is None or latest.precedes(record)) else None
+    recorded = None
+    # A pause is the ending of an earlier round, which may be of the same launch.
+    if record and record.status != State.PAUSED and (latest is None or latest.precedes(record)):
+        recorded = _recorded_ending(run, record)
     note = latest.current_note(record) if latest else None
     if note is None:
         return recorded

@@ -1,5 +1,6 @@
 """Read a sweep file and the overrides on its command line, checking every value once."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,9 +13,12 @@ from lra_bench.config.structured import build
 from lra_bench.config.yaml_file import parse_yaml, read_yaml
 from lra_bench.errors import UserError, suggest
 from lra_bench.sweeps.expand import Axis, Choices, Sweep, require_within_cap
-from lra_bench.sweeps.search import RandomSearch, draw_samples
+from lra_bench.sweeps.pretraining import PREFIX
+from lra_bench.sweeps.search import RandomSearch, draw_samples, read_range
+from lra_bench.sweeps.tuning import DEFAULT_HALVING, Tuning
 
-_SECTIONS = ("description", "base", "grid", "zip", "random", "include", "exclude")
+_SECTIONS = ("description", "base", "grid", "zip", "random", "include", "exclude", "tune", "pretrain")
+_UNTUNABLE = ("task", "train.objective", "train.select_on", "pretrain.task")  # Scores could not be compared.
 _LIST_KEYS = ("train.class_weights",)  # One value of these is a list.
 
 
@@ -25,11 +29,12 @@ class _Source:
     origin: str
     folder: Path
 
-    def value(self, key: str, value: Any) -> Any:
+    def value(self, written: str, value: Any) -> Any:
+        key = written.removeprefix(PREFIX)
         if isinstance(value, dict) and not key.startswith("model.layer_args."):
-            raise UserError(f"{self.origin}: '{key}' takes plain values. To vary keys together, use 'zip'.")
+            raise UserError(f"{self.origin}: '{written}' takes plain values. To vary keys together, use 'zip'.")
         if isinstance(value, list) and key in KEYS and key not in _LIST_KEYS:
-            raise UserError(f"{self.origin}: '{key}' takes one value here, not a list. Move it to 'grid'.")
+            raise UserError(f"{self.origin}: '{written}' takes one value here, not a list. Move it to 'grid'.")
         value = checked({key: value}, self.origin)[key]
         if key in FILE_KEYS and resources.is_path(value):
             return str(resources.find(cast(resources.Kind, key), value, self.folder))
@@ -47,14 +52,35 @@ class _Source:
         return choices
 
 
+_COMMAND_LINE = _Source("The command line", Path())
+
+
+def read_sweep(reference: str, arguments: Iterable[str]) -> tuple[Sweep, Choices]:
+    """The sweep, with the arguments that change its `tune` applied, and the other arguments."""
+    sweep, others = load_sweep(reference), []
+    tuning = sweep.tuning
+    for argument in arguments:
+        key, _, text = argument.partition("=")
+        if text and (key.startswith("tune.") or key in tuning.space):
+            tuning = _tuned(tuning, {key.removeprefix("tune."): parse_yaml(text, key)}, _COMMAND_LINE)
+        else:
+            others.append(argument)
+    sweep = dataclasses.replace(sweep, tuning=tuning)
+    _check_tuning(sweep, reference)
+    return sweep, parse_sweep_overrides(others)
+
+
 def parse_sweep_overrides(arguments: Iterable[str]) -> Choices:
     """Read `key=value` and `key=[value, ...]` arguments."""
-    source = _Source("The command line", Path())
     choices: Choices = {}
     for argument in arguments:
         key, _, text = argument.partition("=")
-        is_list = text.startswith("[")
-        choices |= source.choices({key: parse_yaml(text, key)} if is_list else parse_overrides([argument]))
+        if text.startswith("["):
+            choices |= _COMMAND_LINE.choices({key: parse_yaml(text, key)})
+        else:
+            prefix = PREFIX if key.startswith(PREFIX) else ""
+            given = parse_overrides([argument.removeprefix(prefix)])
+            choices |= _COMMAND_LINE.choices({prefix + name: value for name, value in given.items()})
     return choices
 
 
@@ -78,12 +104,15 @@ def load_sweep(reference: str) -> Sweep:
     axes = [Axis([{key: value} for value in values]) for key, values in grid.items()]
     axes += [_zipped(group, source("zip")) for group in mappings("zip", many=True)]
     axes += [_sampled(search, source("random")) for search in mappings("random") if search]
+    base = source("base").settings(*mappings("base"))
     sweep = Sweep(
         name=path.stem,
-        base=source("base").settings(*mappings("base")),
+        base=base | source("pretrain").settings({"pretrain": mappings("pretrain")[0]}),
         axes=axes,
         include=[source("include").choices(entry) for entry in mappings("include", many=True)],
         exclude=[source("exclude").choices(rule) for rule in mappings("exclude", many=True)],
+        tuning=_tuned(Tuning(), mappings("tune")[0], source("tune")),
+        description=str(content.get("description", "")),
     )
     for key, count in Counter(key for axis in axes for key in axis.rows[0]).items():
         if count > 1:
@@ -106,15 +135,60 @@ def _zipped(group: dict[str, Any], source: _Source) -> Axis:
 
 def _sampled(content: dict[str, Any], source: _Source) -> Axis:
     search = build(RandomSearch, content, source.origin)
-    space = flatten(search.space)
+    space = _space(search.space)
     if search.samples < 1 or not space:
         raise UserError(f"{source.origin}: give at least one sample, and at least one key under 'space'.")
     require_within_cap(search.samples)
+    samples = draw_samples(space, search.samples, search.seed, source.origin)
+    return Axis([source.settings(sample) for sample in samples], is_random=True)
+
+
+def _space(content: dict[str, Any]) -> dict[str, Any]:
+    """Lists under `KEY`, and bounds under `KEY.DISTRIBUTION`."""
+    space = flatten(content)
     # Flattening stops at a layer argument, so its range is still a mapping.
     for key in [key for key, value in space.items() if isinstance(value, dict)]:
         space |= {f"{key}.{kind}": bounds for kind, bounds in space.pop(key).items()}
-    samples = draw_samples(space, search.samples, search.seed, source.origin)
-    return Axis([source.settings(sample) for sample in samples], is_random=True)
+    return space
+
+
+def _tuned(earlier: Tuning, content: dict[str, Any], source: _Source) -> Tuning:
+    """`earlier`, changed by a `tune` section. Its keys may stand under `space`, as in `random`."""
+    options = {name: content[name] for name in ("samples", "seed", "halving") if name in content}
+    if isinstance(options.get("halving"), bool):
+        options["halving"] = DEFAULT_HALVING if options["halving"] else None
+    for name, least, meaning in [
+        ("samples", 1, "how many candidates to draw"),
+        ("seed", 0, "that of the draws; the runs' seeds belong in 'grid'"),
+        ("halving", 2, "the factor by which each round cuts the candidates; or write true or false"),
+    ]:
+        if (value := options.get(name)) is not None and (type(value) is not int or value < least):
+            raise UserError(f"{source.origin}: '{name}' takes a whole number from {least}, {meaning}. It is {value!r}.")
+    space = dict(earlier.space)
+    for name, values in _space({key: value for key, value in content.items() if key not in options}).items():
+        if name.partition(".")[0] not in ("space", "pretrain", *(key.partition(".")[0] for key in KEYS)):
+            hint = suggest(name, ["samples", "seed", "halving", *KEYS])
+            raise UserError(f"{source.origin}: unknown key '{name}'. {hint}")
+        given = read_range(name.removeprefix("space."), _as_list(values), source.origin)
+        if given.key in (*_UNTUNABLE, "seed"):
+            raise UserError(f"{source.origin}: '{given.key}' cannot be tuned. Move it to 'grid'.")
+        if given.distribution in ("uniform", "log_uniform"):
+            source.value(given.key, 0.5)  # The key must take fractions.
+        given.values = [source.value(given.key, value) for value in given.values]
+        given.bounds = [source.value(given.key, bound) for bound in given.bounds]
+        space[given.key] = given
+    return dataclasses.replace(earlier, space=space, **options)
+
+
+def _check_tuning(sweep: Sweep, origin: str) -> None:
+    tuning = sweep.tuning
+    if not tuning.space and tuning != Tuning():
+        raise UserError(f"{origin}: 'tune' names no key. Add one, as in train.lr: [0.001, 0.01].")
+    for key, given in tuning.space.items():
+        if any(key in axis for axis in sweep.axes):
+            raise UserError(f"{origin}: '{key}' is both tuned and on an axis. Keep it in one place.")
+        if given.distribution and not tuning.samples:
+            raise UserError(f"{origin}: '{key}' is tuned over a range, so 'tune' needs 'samples: N' too.")
 
 
 def _check_exclusions(sweep: Sweep, origin: str) -> None:

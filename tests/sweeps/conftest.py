@@ -1,12 +1,21 @@
 import os
+from contextlib import suppress
 
 import pytest
 import yaml
 
+from lra_bench.runs import RunFolder
+from lra_bench.runs.standings import Standings
 from lra_bench.sweeps.expand import expand
-from lra_bench.sweeps.plan import plan_runs
+from lra_bench.sweeps.manifest import next_launch
+from lra_bench.sweeps.plan import Plan, plan_runs, plan_sweep
+from lra_bench.sweeps.remaining import find_remaining
 from lra_bench.sweeps.slurm.profile import load_profile
-from lra_bench.sweeps.sweep_file import load_sweep, parse_sweep_overrides
+from lra_bench.sweeps.slurm.submission import lay_out
+from lra_bench.sweeps.stages import Blocked
+from lra_bench.sweeps.status import run_states
+from lra_bench.sweeps.sweep_file import load_sweep, parse_sweep_overrides, read_sweep
+from tests.sweeps import stand_in
 
 
 @pytest.fixture
@@ -33,6 +42,16 @@ def profile(tmp_path):
 def seeds():
     """Plan one run for each of so many seeds."""
     return lambda count: plan_runs([{"task": "delay", "seed": seed} for seed in range(count)])
+
+
+@pytest.fixture
+def laid_out():
+    """The submission of runs that need nothing of each other."""
+
+    def laid_out(name, runs, out, profile, array_size):
+        return lay_out(find_remaining(Plan.of(name, runs), out, {}), profile, array_size)
+
+    return laid_out
 
 
 @pytest.fixture
@@ -70,3 +89,52 @@ base:
 """
     )
     return "tiny.yaml"
+
+
+class Bench:
+    """Plans the text of a sweep file, and works through its slots in this process, with a stand-in for training."""
+
+    def __init__(self, folder):
+        self.file, self.out, self.data = folder / "study.yaml", folder / "runs", "today"
+
+    def plan(self, text, *overrides):
+        self.file.write_text(text)
+        return plan_sweep(*read_sweep(str(self.file), overrides), self.out)
+
+    def remaining(self, plan, only=()):
+        return find_remaining(plan, self.out, {run.config.task: self.data for run in plan.runs.values()}, only)
+
+    def claim(self, plan, only=()):
+        remaining, launch = self.remaining(plan, only), next_launch(self.out, plan.name)
+        remaining.claim()
+        launch.write_manifest(remaining.manifest(remaining.slots))
+        return launch
+
+    def work(self, launch, train=stand_in.train, **options):
+        """Returns the runs that it trained, in order."""
+        manifest, trained = launch.read_manifest(), []
+        for slot in manifest.slots:
+            with suppress(Blocked):
+                if name := manifest.stages(Standings(self.out)).due(slot):
+                    trained.append(name)
+                    train(manifest.by_name()[name], self.out, slot.pause_at, **options)
+        return trained
+
+    def sweep(self, plan, **options):
+        return self.work(self.claim(plan), **options)
+
+    def winners(self, plan):
+        winners = [Standings(self.out).winner(search) for search in plan.searches]
+        return [winner and winner.settings for winner in winners]
+
+    def states(self):
+        return {state.name: state.state for state in run_states(self.out)}
+
+    def steps(self):
+        return {name: RunFolder(self.out / name).read_record().cost["steps"] for name in self.states()}
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    return Bench(tmp_path)

@@ -9,9 +9,13 @@ import time
 
 import pytest
 
+from lra_bench import build
 from lra_bench.gpus import visible_gpus
 from lra_bench.sweeps.devices import least_busy
 from lra_bench.sweeps.status import run_states
+from lra_bench.training.size import count_parameters
+
+TINY = ("d_model=4", "d_state=4", "n_layers=1")
 
 # Layers that end a run in each way, chosen by `model.layer_args.fate`.
 FATES = """
@@ -85,11 +89,11 @@ def test_a_sweep_outlasts_bad_runs_and_later_finishes_only_what_is_left(lra_benc
 
 
 def test_two_launchers_train_each_run_once_and_ranks_make_no_extra_folders(start, tiny_sweep, tmp_path):
-    launchers = [start(tiny_sweep, "seed=[0,1]", "trainer.devices=2") for _ in range(2)]
+    launchers = [start(tiny_sweep, "trainer.devices=2") for _ in range(2)]
     printed = "".join(launcher.communicate(timeout=600)[0] for launcher in launchers)
     assert [launcher.returncode for launcher in launchers] == [0, 0], printed
-    assert (printed.count("To launch: 2."), printed.count("To launch: 0.")) == (1, 1)
-    assert states(tmp_path / "runs") == ["completed"] * 2
+    assert (printed.count("1 run to train"), printed.count("To launch: 0.")) == (1, 1)
+    assert states(tmp_path / "runs") == ["completed"]
     assert {path.name for path in (tmp_path / "runs").iterdir()} == {"_sweeps", *records(tmp_path / "runs")}
 
 
@@ -143,12 +147,25 @@ def test_a_closed_terminal_saves_the_run(tiny_sweep, tmp_path, command):
     assert list(out.glob("*/last.ckpt"))
 
 
+def test_an_estimate_counts_the_real_model_and_leaves_nothing_behind(lra_bench, tiny_sweep, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    arguments = ("sweep", tiny_sweep, "seed=[0,1]", "train.max_steps=null", "train.epochs=[2,200]", "--estimate")
+    printed = lra_bench(*arguments, env={"TMPDIR": str(tmp_path / "scratch")}).stdout
+    assert "Measuring 1 shape" in printed
+    module, _ = build(f"task={tmp_path / 'short.yaml'}", "model=diagonal", *(f"model.{each}" for each in TINY))
+    rows = [line.split() for line in printed.splitlines() if "train.epochs" in line]
+    parameters = str(count_parameters(module))
+    assert [(row[0], row[1], row[4]) for row in rows] == [("2", parameters, "40"), ("2", parameters, "4,000")]
+    assert not (tmp_path / "runs").exists()
+    assert not list((tmp_path / "scratch").glob(".lra-bench*"))
+
+
 @pytest.mark.parametrize("options", [(), ("--slurm", "multi-node")])
 def test_a_dry_run_writes_nothing_and_leaves_torch_alone(lra_bench, tmp_path, stub, options):
     stub("scontrol", "echo 'MaxArraySize            = 10'")
     env = {"LRA_BENCH_DATA": str(tmp_path / "data"), "PYTHONPROFILEIMPORTTIME": "1"}
     process = lra_bench("sweep", "quickstart", "--dry-run", *options, env=env)
-    assert "14 runs: 14 missing" in process.stdout
+    assert "14 runs to train in runs." in process.stdout
     assert ("#SBATCH --array=0-9%1" in process.stdout) == bool(options)
     assert "torch" not in process.stderr.split()
     assert [path.name for path in tmp_path.iterdir()] == ["stubs"]

@@ -1,15 +1,20 @@
 """`lra_bench.sweep`, and the other ways in which a sweep starts outside a terminal."""
 
+import multiprocessing
+import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lra_bench.errors import UserError
 from lra_bench.study import sweep
+from lra_bench.sweeps import cancelling
 from lra_bench.sweeps.local import launch_locally
+from lra_bench.sweeps.plan import Plan
 from lra_bench.sweeps.status import run_states
 
 # No `if __name__ == "__main__"`, as in most scripts.
@@ -20,20 +25,26 @@ from lra_bench.study import sweep
 
 print("The script starts.")
 before = dict(os.environ)
-runs = ThreadPoolExecutor().submit(sweep, "tiny.yaml", "seed=[0,1]", out="runs").result()
-assert (list(runs["seed"]), set(runs["state"])) == ([0, 1], {"completed"})
-assert runs["test"].between(0, 1).all()
-assert sweep("tiny.yaml", "seed=1", out="runs")["test"].item() == runs["test"][1]
+tuned = ["tiny.yaml", "seed=[0,1]", "train.validate_every=1", "tune.train.lr=[0.001,0.01,0.1]", "tune.halving=3"]
+tuned += ["pretrain.train.max_steps=2"]
+runs = ThreadPoolExecutor().submit(sweep, *tuned, out="runs").result()
+children = runs[runs["train.parent"].notna()]
+assert sorted(children["state"]) == ["completed", "completed", "paused", "paused"]
+assert set(children["train.parent"]) == set(runs["name"]) - set(children["name"])
+winner = children[children["state"] == "completed"]
+assert list(winner["seed"]) == [0, 1] and winner["train.lr"].nunique() == 1 and winner["test"].between(0, 1).all()
+again = sweep(*tuned, "seed=1", f"train.lr={winner['train.lr'].iloc[0]}", out="runs")
+assert len(again) == 2 and winner["test"].iloc[1] in list(again["test"])
 assert os.environ == before and "torch" not in sys.modules
 """
 
 
-def test_a_script_sweeps_from_a_thread_and_gets_its_own_runs(tiny_sweep, tmp_path):
+def test_a_script_pretrains_and_tunes_from_a_thread_and_gets_its_own_runs(tiny_sweep, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     process = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert process.returncode == 0, process.stdout + process.stderr
     assert process.stdout.count("The script starts.") == 1
-    assert "[2/2]" in process.stdout
+    assert "[7/7]" in process.stdout
     assert "To launch: 0." in process.stdout
 
 
@@ -60,7 +71,7 @@ def test_the_launchers_refusal_is_raised(tiny_sweep, tmp_path):
         sweep(tmp_path / tiny_sweep, out=tmp_path / "runs")
 
 
-def refuse(entry, out):
+def refuse(entry, out, pause_at):
     raise UserError("not today")
 
 
@@ -68,6 +79,39 @@ def test_the_launcher_works_outside_the_main_thread(seeds, tmp_path, monkeypatch
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")  # So that the worker is spawned, and imports no torch.
     handler = signal.getsignal(signal.SIGINT)
     with ThreadPoolExecutor() as pool:
-        pool.submit(launch_locally, "s", seeds(1), tmp_path, {"delay": "today"}, 1, refuse).result()
+        pool.submit(launch_locally, Plan.of("s", seeds(1)), tmp_path, {"delay": "today"}, 1, refuse).result()
     assert [(state.state, state.detail) for state in run_states(tmp_path)] == [("failed", "not today")]
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def idle(entry, out, pause_at):
+    signal.signal(signal.SIGTERM, lambda *_: ((out / "stopped").touch(), os._exit(1)))
+    (out / "started").touch()
+    time.sleep(600)
+
+
+def wait_for(path):
+    assert any(path.exists() or time.sleep(0.05) for _ in range(6000))
+
+
+def test_cancel_stops_a_local_launcher_and_its_runs(seeds, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    with ThreadPoolExecutor() as pool:
+        launcher = pool.submit(launch_locally, Plan.of("s", seeds(2)), tmp_path, {"delay": "today"}, 1, idle)
+        wait_for(tmp_path / "started")
+        assert cancelling.cancel(tmp_path) == 1
+        assert cancelling.await_stop(tmp_path, 600) == []
+    assert launcher.result() == signal.SIGTERM
+    assert [state.state for state in run_states(tmp_path)] == ["interrupted", "missing"]
+
+
+def test_a_run_is_told_to_stop_when_its_launcher_is_killed(seeds, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    arguments = (Plan.of("s", seeds(1)), tmp_path, {"delay": "today"}, 1, idle)
+    launcher = multiprocessing.get_context("spawn").Process(target=launch_locally, args=arguments)
+    launcher.start()
+    try:
+        wait_for(tmp_path / "started")
+    finally:
+        launcher.kill()
+    wait_for(tmp_path / "stopped")

@@ -15,6 +15,7 @@ import yaml
 from lra_bench import resources
 from lra_bench.runs import RunFolder
 from lra_bench.sweeps.status import run_states
+from tests.sweeps import stand_in
 
 pytestmark = pytest.mark.slurm
 
@@ -58,6 +59,15 @@ class Cluster:
         self.jobs += jobs
         return jobs
 
+    def use_stand_in(self, seconds=0):
+        """For tests of scheduling alone, whose jobs then need not import torch."""
+        shutil.copy(stand_in.__file__, self.folder / "code")
+        with (self.folder / "code/lra_bench/study/entry.py").open("a") as file:
+            file.write(
+                "def train_entry(*arguments):\n"
+                f"    import stand_in, time\n    time.sleep({seconds})\n    return stand_in.train(*arguments)\n"
+            )
+
     def queue(self, *options):
         listed = slurm("squeue", "--noheader", "--format=%F", *options).split()
         return set(listed) & set(self.jobs)
@@ -91,6 +101,7 @@ def cluster(lra_bench, tiny_sweep, tmp_path, monkeypatch):
 
 
 def test_a_throttled_sweep_is_split_and_runs_through_to_its_report(cluster):
+    cluster.use_stand_in(seconds=3)
     hold = ["--hold", f"--comment={AWKWARD}"]
     *arrays, _ = cluster.submit("seed=[0,1,2,3]", max_concurrent=2, directives=hold)
     assert len(arrays) == 2
@@ -106,6 +117,26 @@ def test_a_throttled_sweep_is_split_and_runs_through_to_its_report(cluster):
     assert "4 runs: 4 completed" in cluster.log("report")
     assert "diagonal" in (cluster.out / "report.txt").read_text()
     assert "diagonal" in (cluster.out / "report.html").read_text()
+
+
+def test_a_tuned_sweep_is_queued_whole_cancelled_and_finished_by_the_same_command(cluster):
+    cluster.use_stand_in()
+    tuned = ("seed=[0,1]", "tune.train.lr=[0.0001,0.01,0.1]", "tune.halving=2", "pretrain.train.max_steps=2")
+    parents, *_ = cluster.submit(*tuned, directives=["--hold"])
+    assert cluster.submit(*tuned) == []
+    slurm("scontrol", "release", parents)
+    wait_until(lambda: cluster.states().count("completed") == 2)
+    assert "Cancelled" in cluster.lra_bench("cancel", cluster.out).stdout
+    cluster.drain()
+    assert not (cluster.out / "report.txt").exists()
+
+    *_, report = cluster.submit(*tuned)
+    slurm("scancel", report)
+    cluster.drain()
+    children = [state.record for state in run_states(cluster.out) if state.config["train"]["parent"]]
+    assert sorted((each.config["train"]["lr"], each.config["seed"], each.cost["steps"]) for each in children) == [
+        *((0.0001, 0, 30), (0.01, 0, 90), (0.01, 1, 90), (0.1, 0, 50))
+    ]
 
 
 def test_two_nodes_train_one_run_though_warned_before_python_listens(cluster):

@@ -10,6 +10,7 @@ from filelock import FileLock
 from lra_bench.errors import UserError
 from lra_bench.runs import Progress, RunFolder, RunRecord
 from lra_bench.sweeps.manifest import Array, Entry, Manifest, Note, next_launch
+from lra_bench.sweeps.plan import Plan
 from lra_bench.sweeps.remaining import find_remaining
 from lra_bench.sweeps.slurm.submission import submit_sweep
 from lra_bench.sweeps.status import run_states
@@ -109,8 +110,8 @@ def test_only_what_is_neither_finished_on_todays_data_nor_live_is_left(folder, s
     folder.end(interrupted, "interrupted")
     folder.end(stale, "completed", data="yesterday")
     with FileLock(folder.train(live).lock_file):
-        left = find_remaining(runs, folder.path, {"delay": "today"}).runs
-    assert [run.name for run in left] == [failed, interrupted, stale, new]
+        left = find_remaining(Plan.of("study", runs), folder.path, {"delay": "today"}).slots
+    assert [slot.run for slot in left] == [failed, interrupted, stale, new]
 
 
 def test_a_run_that_is_queued_again_for_new_data_is_live(folder):
@@ -159,7 +160,7 @@ def test_an_unreachable_slurm_leaves_jobs_live_and_submits_nothing(folder, seeds
     submitted = stub("sbatch", "echo 8")
     assert list(folder.states().values()) == ["completed", "queued", "queued"]
     with pytest.raises(UserError, match=r"nothing was launched.*Unable to contact slurm controller"):
-        submit_sweep("study", runs, folder.path, {"delay": "today"}, profile(), array_size=10)
+        submit_sweep(Plan.of("study", runs), folder.path, {"delay": "today"}, profile(), array_size=10)
     assert not submitted.exists()
 
 
@@ -206,7 +207,10 @@ def as_format_1(folder, *oldest_first):
         path.unlink()
     for path in folder.path.glob("_sweeps/**/*.json"):
         text = re.sub(r',\s*"attempts\w*": \d+', "", path.read_text())
-        path.write_text(json.dumps(json.loads(text) | {"format_version": 1}))
+        content = {key: value for key, value in json.loads(text).items() if key not in ("slots", "searches")}
+        for entry in content.get("entries", []):
+            del entry["parent"], entry["settings"]
+        path.write_text(json.dumps(content | {"format_version": 1}))
     for second, path in enumerate(oldest_first, start=1):
         os.utime(path, (second, second))
 

@@ -6,10 +6,10 @@ import pytest
 
 from lra_bench import resources
 from lra_bench.errors import UserError
-from lra_bench.sweeps.plan import plan_runs
+from lra_bench.sweeps.plan import Plan, plan_runs
 from lra_bench.sweeps.slurm import scheduler
 from lra_bench.sweeps.slurm.profile import load_profile
-from lra_bench.sweeps.slurm.submission import lay_out, submit_sweep
+from lra_bench.sweeps.slurm.submission import submit_sweep
 from lra_bench.sweeps.status import run_states
 
 AWKWARD = """a b 'c' "d" $HOME $(touch x) `touch y` %j #e"""
@@ -20,10 +20,10 @@ def directives(script):
 
 
 @pytest.mark.parametrize(("name", "nodes", "gpus"), [("single-gpu", 1, 1), ("multi-gpu", 1, 4), ("multi-node", 2, 4)])
-def test_a_profile_gives_the_job_and_the_run_the_same_ranks(tmp_path, name, nodes, gpus):
+def test_a_profile_gives_the_job_and_the_run_the_same_ranks(laid_out, tmp_path, name, nodes, gpus):
     profile = load_profile(name)
     [run] = plan_runs([{"task": "delay"}], profile)
-    script, report = lay_out("s", [run], tmp_path, profile, 1001).scripts.values()
+    script, report = laid_out("s", [run], tmp_path, profile, 1001).scripts.values()
     assert (run.config.trainer.nodes, run.config.trainer.devices) == (nodes, gpus)
     assert run.config.trainer.accelerator == "cuda"
     assert {f"--nodes={nodes}", f"--ntasks-per-node={gpus}", f"--gpus-per-node={gpus}"} <= {*directives(script)}
@@ -44,11 +44,11 @@ def test_mismatched_ranks_are_refused_before_submission(settings, message):
         plan_runs([{"task": "delay"} | settings], load_profile("multi-gpu"))
 
 
-def test_a_task_and_those_that_extend_it_override_resources(tmp_path, profile):
+def test_a_task_and_those_that_extend_it_override_resources(laid_out, tmp_path, profile):
     (tmp_path / "mine.yaml").write_text("extends: pathx")
     cluster = profile(account="lab", memory="8G", tasks={"pathx": {"memory": "64G", "gpus_per_node": 2}})
     runs = plan_runs([{"task": task} for task in ("pathx", "delay", str(tmp_path / "mine.yaml"))], cluster)
-    long, short, _ = map(directives, lay_out("s", runs, tmp_path, cluster, 1001).scripts.values())
+    long, short, _ = map(directives, laid_out("s", runs, tmp_path, cluster, 1001).scripts.values())
     assert {"--array=0-1", "--mem=64G", "--account=lab", "--ntasks-per-node=2"} <= {*long}
     assert {"--array=0-0", "--mem=8G", "--account=lab", "--ntasks-per-node=1"} <= {*short}
 
@@ -59,10 +59,10 @@ def test_a_misspelt_task_in_a_profile_is_pointed_out(profile, capsys):
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_arrays_cover_every_run_once_within_the_size_and_the_cap(tmp_path, profile, seeds, seed):
+def test_arrays_cover_every_run_once_within_the_size_and_the_cap(laid_out, tmp_path, profile, seeds, seed):
     stream = random.Random(seed)
     runs, size, cap = seeds(stream.randint(1, 30)), stream.randint(1, 9), stream.randint(1, 12)
-    submission = lay_out("s", runs, tmp_path, profile(max_concurrent=cap), size)
+    submission = laid_out("s", runs, tmp_path, profile(max_concurrent=cap), size)
     plans = submission.plans
     assert [run for array in submission.arrays for run in runs[array.first :][: array.count]] == runs
     assert max(array.count for array in submission.arrays) <= size
@@ -72,13 +72,13 @@ def test_arrays_cover_every_run_once_within_the_size_and_the_cap(tmp_path, profi
     assert all(plan.throttle == plans[plan.after].throttle for plan in plans if plan.after is not None)
 
 
-def test_the_shell_takes_awkward_paths_as_text(tmp_path, monkeypatch, profile, seeds, stub):
+def test_the_shell_takes_awkward_paths_as_text(laid_out, tmp_path, monkeypatch, profile, seeds, stub):
     folder = tmp_path / AWKWARD
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("LRA_BENCH_DATA", AWKWARD)
     stub("srun", 'printf "%s\\n" "$PWD" "$LRA_BENCH_DATA" "$SITE" "$LRA_BENCH_KEOPS_CACHE" "${@: -4:2}"')
-    submission = lay_out(AWKWARD, seeds(5), folder, profile(setup=["export SITE=$((1 + 1))"]), 3)
+    submission = laid_out(AWKWARD, seeds(5), folder, profile(setup=["export SITE=$((1 + 1))"]), 3)
     script = list(submission.scripts.values())[1]
     env = {"PATH": os.environ["PATH"], "SLURM_ARRAY_TASK_ID": "1", "TMPDIR": "/node"}
     printed = subprocess.check_output(["bash", "-c", script], env=env, cwd=tmp_path, text=True)
@@ -87,14 +87,14 @@ def test_the_shell_takes_awkward_paths_as_text(tmp_path, monkeypatch, profile, s
 
 
 @pytest.mark.parametrize("name", ["line\nbreak", "back\\slash"])
-def test_a_folder_that_slurm_cannot_name_is_refused(tmp_path, profile, seeds, name):
+def test_a_folder_that_slurm_cannot_name_is_refused(laid_out, tmp_path, profile, seeds, name):
     with pytest.raises(UserError, match="Choose another --out"):
-        lay_out("s", seeds(1), tmp_path / name, profile(), 10)
+        laid_out("s", seeds(1), tmp_path / name, profile(), 10)
 
 
 @pytest.mark.parametrize("written", ["--constraint=a|b", '--constraint="a|b"', "#SBATCH --constraint 'a|b'"])
-def test_a_directive_may_be_written_as_in_a_script(tmp_path, profile, seeds, written):
-    script, _ = lay_out("s", seeds(1), tmp_path, profile(directives=[written, "--exclusive"]), 9).scripts.values()
+def test_a_directive_may_be_written_as_in_a_script(laid_out, tmp_path, profile, seeds, written):
+    script, _ = laid_out("s", seeds(1), tmp_path, profile(directives=[written, "--exclusive"]), 9).scripts.values()
     assert directives(script)[-2:] == ['--constraint="a|b"', "--exclusive"]
 
 
@@ -131,7 +131,7 @@ def test_a_refused_array_is_missing_and_an_accepted_one_stays_live(tmp_path, pro
     stub("sbatch", '[[ $2 == *-0 ]] && echo "41;cluster" || { echo QOSMaxSubmitJobPerUserLimit >&2; exit 1; }')
     stub("squeue", 'echo "$(grep -o "lra-[^ ]*-0" "${0%/*}/sbatch.calls" | head -1)|41_[0-1]|PENDING|None"')
     with pytest.raises(UserError, match=r"(?s)QOSMaxSubmitJobPerUserLimit.*array-1\.sbatch"):
-        submit_sweep("s", seeds(3), tmp_path / "out", {"delay": "today"}, profile(), array_size=2)
+        submit_sweep(Plan.of("s", seeds(3)), tmp_path / "out", {"delay": "today"}, profile(), array_size=2)
     assert [state.state for state in run_states(tmp_path / "out")] == ["queued", "queued", "missing"]
 
 
@@ -139,22 +139,24 @@ def test_a_sweep_submitted_from_a_job_does_not_pass_on_its_shape(tmp_path, profi
     for name in ("SLURM_JOB_ID", "SLURM_PTY_PORT", "SLURM_CPU_BIND", "SLURM_CONF"):
         monkeypatch.setenv(name, "1")
     calls = stub("sbatch", 'compgen -e SLURM_ >> "$0.calls"; echo 41')
-    submit_sweep("s", seeds(1), tmp_path / "out", {"delay": "today"}, profile(), array_size=2)
+    submit_sweep(Plan.of("s", seeds(1)), tmp_path / "out", {"delay": "today"}, profile(), array_size=2)
     assert {word for word in calls.read_text().split() if word.startswith("SLURM_")} == {
         *("SLURM_CONF", "SLURM_BITSTR_LEN")
     }
 
 
-def test_gpus_are_asked_for_through_gres_beside_a_sites_other_resources(tmp_path, profile, seeds):
+def test_gpus_are_asked_for_through_gres_beside_a_sites_other_resources(laid_out, tmp_path, profile, seeds):
     site = profile(gpus_per_node=2, gpu_type="a100", gpu_option="gres", directives=["--gres=scratch:50G"])
-    script, _ = lay_out("s", seeds(1), tmp_path, site, 9).scripts.values()
+    script, _ = laid_out("s", seeds(1), tmp_path, site, 9).scripts.values()
     assert [line for line in directives(script) if line.startswith("--g")] == ["--gres=gpu:a100:2,scratch:50G"]
 
 
 def test_a_site_that_refuses_gpus_per_node_is_pointed_to_gres(tmp_path, profile, seeds, stub):
     stub("sbatch", "echo 'Invalid generic resource (gres) specification' >&2; exit 1")
     with pytest.raises(UserError, match="add 'gpu_option: gres'"):
-        submit_sweep("s", seeds(1), tmp_path / "out", {"delay": "today"}, profile(gpus_per_node=1), array_size=2)
+        submit_sweep(
+            Plan.of("s", seeds(1)), tmp_path / "out", {"delay": "today"}, profile(gpus_per_node=1), array_size=2
+        )
 
 
 def test_a_cluster_without_job_arrays_is_named(invoke, stub):

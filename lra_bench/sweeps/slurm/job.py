@@ -1,4 +1,4 @@
-"""Inside a Slurm job: train one entry of a manifest, and requeue it if time runs out or it is preempted."""
+"""Inside a Slurm job: fill one slot of a manifest, and requeue it if time runs out or it is preempted."""
 
 import os
 import signal
@@ -6,14 +6,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from fractions import Fraction
 from pathlib import Path
 from typing import Protocol
 
 from lra_bench.errors import UserError
 from lra_bench.runs import RunRecord, State
+from lra_bench.runs.standings import Standings
 from lra_bench.sweeps.manifest import Entry, Launch, Note
 from lra_bench.sweeps.slurm import scheduler
 from lra_bench.sweeps.slurm.code import require_unchanged
+from lra_bench.sweeps.stages import Blocked
 
 WARNING = signal.SIGUSR1
 _FROM_SLURM = (WARNING, signal.SIGTERM)  # The second means preemption, scancel or the time limit itself.
@@ -31,21 +34,29 @@ class TrainingResult(Protocol):
     def progressed(self) -> bool: ...
 
 
-def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entry, Path], TrainingResult]) -> bool:
-    """Every rank calls this. Return whether all went well: the run finished, or is back in the queue."""
+Train = Callable[[Entry, Path, Fraction | None], TrainingResult]
+
+
+def run_job(launch: Launch, index: int, max_requeues: int, train: Train) -> bool:
+    """Every rank calls this. Return whether all went well: the run finished or paused, or is back in the queue."""
     for number in _FROM_SLURM:
         _hold(number)
     is_first_rank = os.environ.get("SLURM_PROCID", "0") == "0"
     manifest = launch.read_manifest()
-    if not 0 <= index < len(manifest.entries):
-        raise UserError(f"{launch.manifest_file} has entries 0 to {len(manifest.entries) - 1}, not {index}.")
-    entry = manifest.entries[index]
+    if not 0 <= index < len(manifest.slots):
+        raise UserError(f"{launch.manifest_file} has slots 0 to {len(manifest.slots) - 1}, not {index}.")
+    slot, stages = manifest.slots[index], manifest.stages(Standings(launch.out))
+    name = stages.run_of(slot)
+    entry = manifest.by_name()[name] if name else None
     try:
+        if stages.due(slot) is None or entry is None:
+            print(name, "needs no more steps here", flush=True)
+            return True
         require_unchanged(manifest.code)
-        outcome = train(entry, launch.out)
+        outcome = train(entry, launch.out, slot.pause_at)
     except (UserError, OSError) as error:
         # Any rank may be the only one to fail, and srun then ends the others.
-        launch.write_note(index, entry, Note(State.FAILED, str(error)))
+        launch.write_note(index, entry, Note(State.MISSING if isinstance(error, Blocked) else State.FAILED, str(error)))
         raise
     finally:
         for number in _FROM_SLURM:
@@ -57,7 +68,7 @@ def run_job(launch: Launch, index: int, max_requeues: int, train: Callable[[Entr
     print(record.name, record.ending, flush=True)
     if record.status == State.INTERRUPTED and outcome.signal in _FROM_SLURM:
         return _requeue(launch, index, entry, max_requeues, outcome)
-    return record.is_finished
+    return record.is_finished or record.status == State.PAUSED
 
 
 def _hold(number: signal.Signals) -> None:

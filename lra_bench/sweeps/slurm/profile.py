@@ -53,6 +53,9 @@ class Resources:
             changes["trainer.accelerator"] = "cuda"  # So that a node whose GPUs do not work fails the run.
         return changes
 
+    def lasting_at_most(self, time: str) -> "Resources":
+        return dataclasses.replace(self, time=min(self.time, time, key=lambda each: _seconds(each, "")))
+
     def sbatch_options(self) -> list[tuple[str, str | None]]:
         """The name and value of the request for GPUs, and of each directive."""
         options = [parts for directive in self.directives if (parts := _split_directive(directive))]

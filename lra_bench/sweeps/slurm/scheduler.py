@@ -95,6 +95,16 @@ def is_preempted(job_id: str) -> bool:
     return re.search(r"\d", chosen_at) is not None
 
 
+def cancel(names: Collection[str]) -> int:
+    """Cancel the live jobs of these names, and return how many there were, counting an array as one."""
+    listed = _call("squeue", "--all", "--noheader", "--format=%F", f"--name={','.join(names)}")
+    # The latest first: the end of a job would start those that wait for it.
+    ids = sorted(set(listed.split()), key=int, reverse=True)
+    if ids:
+        _call("scancel", *ids)
+    return len(ids)
+
+
 def requeue(job_id: str) -> None:
     _call("scontrol", "requeue", job_id)
 
@@ -109,7 +119,7 @@ def _parse(output: str) -> Iterator[tuple[tuple[str, int], Job]]:
 
 
 def _environment() -> dict[str, str]:
-    hidden = ["SQUEUE_", "SACCT_"]  # A default filter, such as $SQUEUE_PARTITION, would hide live jobs.
+    hidden = ["SQUEUE_", "SACCT_", "SCANCEL_"]  # A default filter, such as $SQUEUE_PARTITION, would hide live jobs.
     if "SLURM_JOB_ID" in os.environ:
         hidden += ["SLURM_", "SRUN_"]  # New jobs would inherit the shape of the one that submits them.
     kept = {

@@ -1,31 +1,38 @@
-"""Lay a sweep out as Slurm job arrays and a final report, and submit them."""
+"""Lay a sweep out as Slurm job arrays, stage after stage, and a final report, and submit them."""
 
 import dataclasses
+import itertools
 import re
 import uuid
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from lra_bench.config.plugins import import_paths
 from lra_bench.files import write_text
-from lra_bench.sweeps.manifest import Array, Launch, Manifest, claiming_runs, next_launch
-from lra_bench.sweeps.plan import PlannedRun
-from lra_bench.sweeps.remaining import Fingerprints, Remaining, find_remaining
+from lra_bench.runs import State
+from lra_bench.sweeps.manifest import Array, Launch, claiming_runs, next_launch
+from lra_bench.sweeps.plan import Fingerprints, Plan
+from lra_bench.sweeps.remaining import Remaining, find_remaining
 from lra_bench.sweeps.slurm import scheduler
 from lra_bench.sweeps.slurm.code import code_digests
 from lra_bench.sweeps.slurm.profile import Profile, Resources
 from lra_bench.sweeps.slurm.script import render
+from lra_bench.sweeps.stages import Slot
+
+_TRIAL_TIME = "00:20:00"
 
 
 @dataclass
 class ArrayPlan:
-    """One job array: runs that ask for the same resources."""
+    """One job array: slots of one stage that ask for the same resources."""
 
+    stage: int
     job: Resources
     ranks_per_node: int
-    runs: list[PlannedRun]
+    slots: list[Slot]
     throttle: int | None = None
-    after: int | None = None  # The position of the plan whose end it waits for.
+    after: int | None = None  # The position of the plan that it takes turns with.
 
 
 @dataclass(frozen=True)
@@ -37,102 +44,117 @@ class Submission:
     scripts: dict[Path, str]  # One for each array, then the report's.
 
 
-def lay_out(name: str, runs: list[PlannedRun], out: Path, profile: Profile, array_size: int) -> Submission:
-    """Writes nothing."""
-    launch, plans = next_launch(out, name), _plans(runs, profile, array_size)
+def lay_out(remaining: Remaining, profile: Profile, array_size: int, is_trial: bool = False) -> Submission:
+    """Writes nothing. The jobs of a trial are short, and measure their runs in place of training them."""
+    launch, plans = next_launch(remaining.out, remaining.plan.name), _plans(remaining, profile, array_size)
     prefix = f"lra-{launch.path.name.partition('-')[2]}-{uuid.uuid4().hex[:8]}"
     arrays, scripts, first = [], {}, 0
     for number, plan in enumerate(plans):
-        arrays.append(Array(f"{prefix}-{number}", first, len(plan.runs)))
+        arrays.append(Array(f"{prefix}-{number}", first, len(plan.slots)))
+        job = plan.job.lasting_at_most(_TRIAL_TIME) if is_trial else plan.job
         scripts[launch.path / f"array-{number}.sbatch"] = render(
-            "array", launch, plan.job, array=arrays[-1], plan=plan, profile=profile.settings
+            "array", launch, job, array=arrays[-1], plan=plan, profile=profile.settings, is_trial=is_trial
         )
-        first += len(plan.runs)
+        first += len(plan.slots)
     report_name = f"{prefix}-report"
     scripts[launch.path / "report.sbatch"] = render("report", launch, profile.report, job_name=report_name)
     return Submission(launch, plans, arrays, report_name, scripts)
 
 
-def preview(name: str, runs: list[PlannedRun], out: Path, profile: Profile) -> Submission:
+def preview(remaining: Remaining, profile: Profile) -> Submission:
     """The layout for a dry run, which also works away from the cluster."""
     try:
         array_size = scheduler.max_array_size()
     except scheduler.SlurmError:
         array_size = scheduler.DEFAULT_MAX_ARRAY_SIZE
-    return lay_out(name, runs, out, profile, array_size)
+    return lay_out(remaining, profile, array_size)
 
 
 def submit_sweep(
-    name: str,
-    runs: list[PlannedRun],
+    plan: Plan,
     out: Path,
     fingerprints: Fingerprints,
     profile: Profile,
     array_size: int,
+    only: Collection[State] = (),
 ) -> Remaining:
     with claiming_runs(out):
-        remaining = find_remaining(runs, out, fingerprints)
-        remaining.require_confirmed()
+        remaining = find_remaining(plan, out, fingerprints, only)
+        remaining.claim()
         print(remaining.summary(), flush=True)
-        if remaining.runs:
-            submission = lay_out(name, remaining.runs, out, profile, array_size)
-            _write(submission, remaining)
-            _submit(submission, {state.array_id for state in remaining.states if state.array_id})
+        if remaining.slots:
+            submission = lay_out(remaining, profile, array_size)
+            job_ids = submit_arrays(submission, remaining)
+            live = {state.array_id for _, state in remaining.live if state.array_id}
+            script, after = submission.launch.path / "report.sbatch", [*sorted(live), *job_ids.values()]
+            report_id = _submit(submission.launch, job_ids, script, submission.report_name, after)
+            print(f"Job {report_id} will then write {out / 'report.html'} and report.txt.")
+            print(f"Scripts and logs are in {submission.launch.path}.")
     return remaining
 
 
-def _plans(runs: list[PlannedRun], profile: Profile, array_size: int) -> list[ArrayPlan]:
+def submit_arrays(submission: Submission, remaining: Remaining) -> dict[str, str]:
+    """Each waits for the arrays of all earlier stages. Returns their ids, by job name."""
+    _write(submission, remaining)
+    job_ids: dict[str, str] = {}
+    plans, arrays = submission.plans, submission.arrays
+    for plan, array, script in zip(plans, arrays, submission.scripts, strict=False):
+        earlier = [at for at, other in enumerate(plans) if other.stage < plan.stage or at == plan.after]
+        after = sorted({state.array_id for state in remaining.awaited(plan.stage) if state.array_id})
+        after += [job_ids[arrays[at].job_name] for at in earlier]
+        array_id = _submit(submission.launch, job_ids, script, array.job_name, after)
+        waits = f", after {', '.join(after)}" if after else ""
+        print(f"Submitted {array.count:,} as job array {array_id}{waits}.", flush=True)
+    return job_ids
+
+
+def _plans(remaining: Remaining, profile: Profile, array_size: int) -> list[ArrayPlan]:
     array_size = min(array_size, profile.settings.max_array_size or array_size)
-    groups: dict[tuple[str, int], ArrayPlan] = {}
-    for run in runs:
-        job, ranks = profile.resources_for(run.task), run.config.trainer.devices
-        groups.setdefault((repr(job), ranks), ArrayPlan(job, ranks, [])).runs.append(run)
-    plans = [
-        dataclasses.replace(group, runs=group.runs[start : start + array_size])
-        for group in groups.values()
-        for start in range(0, len(group.runs), array_size)
-    ]
-    if profile.settings.max_concurrent:
-        _share_cap(plans, profile.settings.max_concurrent)
+    plans: list[ArrayPlan] = []
+    for stage, slots in itertools.groupby(remaining.slots, key=lambda slot: slot.stage):
+        groups: dict[tuple[str, int], ArrayPlan] = {}
+        for slot in slots:
+            run = remaining.example(slot)
+            job, ranks = profile.resources_for(run.task), run.config.trainer.devices
+            groups.setdefault((repr(job), ranks), ArrayPlan(stage, job, ranks, [])).slots.append(slot)
+        of_stage = [
+            dataclasses.replace(group, slots=group.slots[start : start + array_size])
+            for group in groups.values()
+            for start in range(0, len(group.slots), array_size)
+        ]
+        if profile.settings.max_concurrent:
+            _share_cap(of_stage, profile.settings.max_concurrent, first_position=len(plans))
+        plans += of_stage
     return plans
 
 
-def _share_cap(plans: list[ArrayPlan], cap: int) -> None:
+def _share_cap(plans: list[ArrayPlan], cap: int, first_position: int) -> None:
     """Slurm throttles each array alone, so arrays share the cap by size, or take turns if too many."""
     shares = [1] * len(plans)
-    for _ in range(min(cap, sum(len(plan.runs) for plan in plans)) - len(plans)):
-        shares[max(range(len(plans)), key=lambda i: len(plans[i].runs) / shares[i])] += 1
+    for _ in range(min(cap, sum(len(plan.slots) for plan in plans)) - len(plans)):
+        shares[max(range(len(plans)), key=lambda i: len(plans[i].slots) / shares[i])] += 1
     for position, (plan, share) in enumerate(zip(plans, shares, strict=True)):
-        plan.throttle, plan.after = share, position - cap if position >= cap else None
+        plan.throttle, plan.after = share, first_position + position - cap if position >= cap else None
 
 
 def _write(submission: Submission, remaining: Remaining) -> None:
-    runs = [run for plan in submission.plans for run in plan.runs]
-    plugins = {path for run in runs for path in import_paths(run.config.model)}
-    entries = [remaining.entry(run) for run in runs]
-    submission.launch.write_manifest(Manifest(entries, submission.arrays, code_digests(plugins)))
+    manifest = remaining.manifest([slot for plan in submission.plans for slot in plan.slots])
+    models = [remaining.plan.runs[entry.name].config.model for entry in manifest.entries]
+    manifest.arrays = submission.arrays
+    manifest.code = code_digests({path for model in models for path in import_paths(model)})
+    submission.launch.write_manifest(manifest)
     for path, script in submission.scripts.items():
         write_text(path, script)
 
 
-def _submit(submission: Submission, live_arrays: set[str]) -> None:
-    *array_scripts, report_script = submission.scripts
-    job_ids: dict[str, str] = {}
-
-    def submit(script: Path, job_name: str, after: list[str]) -> str:
-        try:
-            job_ids[job_name] = scheduler.submit(script, job_name, after)
-        except scheduler.SlurmError as error:
-            remedy = f"The script is {script}. Put that right, and run the sweep again for the rest."
-            if "--gpus-per-node" in script.read_text() and re.search("gres|gpu", str(error), re.IGNORECASE):
-                remedy += " If this cluster takes only --gres, add 'gpu_option: gres' to the profile."
-            raise scheduler.SlurmError(f"{error}\n{remedy}") from error
-        submission.launch.write_job_ids(job_ids)
-        return job_ids[job_name]
-
-    for plan, array, script in zip(submission.plans, submission.arrays, array_scripts, strict=True):
-        after = [] if plan.after is None else [job_ids[submission.arrays[plan.after].job_name]]
-        print(f"Submitted {array.count:,} as job array {submit(script, array.job_name, after)}.", flush=True)
-    report_id = submit(report_script, submission.report_name, [*sorted(live_arrays), *job_ids.values()])
-    print(f"Job {report_id} will then write {submission.launch.out / 'report.html'} and report.txt.")
-    print(f"Scripts and logs are in {submission.launch.path}.")
+def _submit(launch: Launch, job_ids: dict[str, str], script: Path, job_name: str, after: list[str]) -> str:
+    """The new id joins `job_ids`, which are stored."""
+    try:
+        job_ids[job_name] = scheduler.submit(script, job_name, after)
+    except scheduler.SlurmError as error:
+        remedy = f"The script is {script}. Put that right, and run the sweep again for the rest."
+        if "--gpus-per-node" in script.read_text() and re.search("gres|gpu", str(error), re.IGNORECASE):
+            remedy += " If this cluster takes only --gres, add 'gpu_option: gres' to the profile."
+        raise scheduler.SlurmError(f"{error}\n{remedy}") from error
+    launch.write_job_ids(job_ids)
+    return job_ids[job_name]

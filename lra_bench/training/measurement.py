@@ -1,0 +1,114 @@
+"""Time a few steps and a few batches of validation in the real runner, and scale them to the whole data."""
+
+import math
+import resource
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+
+from lra_bench.config.schema import RunConfig
+from lra_bench.data.sampling import evaluation_parts
+from lra_bench.runs import RunFolder, State
+from lra_bench.runs.measurement import Measurement, write_measurement
+from lra_bench.training.lightning.dataset import SplitDataset
+from lra_bench.training.runner.attempt import Outcome
+from lra_bench.training.runner.run import run
+from lra_bench.training.runner.tracking import ends_step
+
+_WARM_UP_STEPS = 2
+_LEAST_TIMED_STEPS = 6
+_TIMED_SECONDS = 4.0
+_VALIDATION_BATCHES = 6
+
+
+def measure(config: RunConfig, out: Path) -> Outcome:
+    """Train a little of the run, and leave a `Measurement` in its folder. It must validate only at its end."""
+    timer = _Timer()
+    outcome = run(config, out, [timer])
+    record = outcome.record
+    if outcome.is_rank_zero and record.status == State.COMPLETED:
+        folder = RunFolder(out / record.name)
+        bytes_in_unit = 1 if sys.platform == "darwin" else 1024
+        process_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_in_unit
+        measurement = Measurement(
+            parameters=record.cost["parameters"],
+            steps_per_epoch=timer.steps_per_epoch,
+            setup_seconds=timer.setup_seconds,
+            step_seconds=timer.step_seconds,
+            validation_seconds=timer.validation_seconds,
+            test_seconds=timer.test_seconds,
+            memory_bytes=record.cost["peak_memory_bytes"],
+            host_memory_bytes=None if record.environment["device"] == "cpu" else process_bytes,
+            disk_bytes=sum(file.stat().st_size for file in folder.path.iterdir()),
+        )
+        write_measurement(folder, measurement)
+    return outcome
+
+
+class _Timer(pl.Callback):
+    """Batches differ in length, so time is taken to go with their padded positions."""
+
+    def __init__(self) -> None:
+        self.steps_per_epoch = 0
+        self.setup_seconds = self.step_seconds = self.validation_seconds = self.test_seconds = 0.0
+        self._steps = 0
+        self._created = self._started = time.monotonic()
+
+    def setup(self, trainer: pl.Trainer, module: Any, stage: str) -> None:
+        trainer.limit_val_batches, trainer.limit_test_batches = _VALIDATION_BATCHES, 1
+        module.is_logging = False  # As in a run without callbacks.
+
+    def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if not ends_step(trainer, batch_idx):
+            return
+        self._steps += 1
+        timed_steps = self._steps - _WARM_UP_STEPS
+        if timed_steps == 0:
+            self._started = _now(module)
+        elif timed_steps >= _LEAST_TIMED_STEPS:
+            [ranks_done] = module.ranks.sum([time.monotonic() - self._started > _TIMED_SECONDS])
+            trainer.should_stop = bool(ranks_done)
+
+    def on_validation_start(self, trainer: Any, module: Any) -> None:
+        data, seconds = trainer.datamodule, _now(module) - self._started
+        self.steps_per_epoch = data.order.steps_per_epoch
+        epochs = [data.order.epoch(epoch) for epoch in range(math.ceil(self._steps / self.steps_per_epoch))]
+        timed = [batch for epoch in epochs for batch in epoch][_WARM_UP_STEPS : self._steps]
+        epoch_seconds = seconds * _positions(data.train_set, epochs[0]) / _positions(data.train_set, timed)
+        self.step_seconds = epoch_seconds / self.steps_per_epoch
+        self.setup_seconds = max(0.0, self._started - self._created - _WARM_UP_STEPS * self.step_seconds)
+        self._started = _now(module)
+
+    def on_validation_end(self, trainer: Any, module: Any) -> None:
+        data, seconds = trainer.datamodule, _now(module) - self._started
+        size = math.ceil(data.config.train.batch_size / data.config.trainer.accumulate)
+        val, test = (_longest_first(dataset, size) for dataset in (data.val_set, data.test_set))
+        per_position = seconds / _positions(data.val_set, val[:_VALIDATION_BATCHES])
+        self.validation_seconds = per_position * _positions(data.val_set, val)
+        self.test_seconds = per_position * _positions(data.test_set, test)
+        self._started = _now(module)
+
+    def on_train_end(self, _: pl.Trainer, module: Any) -> None:
+        self.validation_seconds += _now(module) - self._started  # The checkpoints were written meanwhile.
+
+
+def _now(module: pl.LightningModule) -> float:
+    if module.device.type == "cuda":
+        torch.cuda.synchronize(module.device)
+    return time.monotonic()
+
+
+def _longest_first(dataset: SplitDataset, size: int) -> list[np.ndarray]:
+    """The batches of an evaluation, over all ranks."""
+    parts = evaluation_parts(len(dataset), dataset.split.lengths, size, rank=0, ranks=1)
+    return [part.indices for part in parts]
+
+
+def _positions(dataset: SplitDataset, batches: list[np.ndarray]) -> int:
+    lengths = dataset.split.lengths
+    return sum(len(batch) * (1 if lengths is None else int(lengths[batch].max())) for batch in batches)
