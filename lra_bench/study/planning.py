@@ -8,12 +8,16 @@ from fractions import Fraction
 from pathlib import Path
 
 from lra_bench.config.plugins import edited_plugins, import_paths, warn_of_edits
+from lra_bench.config.schema import RunConfig
 from lra_bench.config.task import Task
+from lra_bench.data import target_scale
+from lra_bench.data.cache import cached, prepare
+from lra_bench.data.prepared import PreparedData
 from lra_bench.errors import UserError
 from lra_bench.files import expand_home
 from lra_bench.gpus import visible_gpus
 from lra_bench.runs import RunFolder
-from lra_bench.sweeps.plan import Fingerprints, Plan, PlannedRun, blaming, plan_sweep
+from lra_bench.sweeps.plan import Fingerprints, Plan, PlannedRun, Settle, blaming, plan_sweep
 from lra_bench.sweeps.remaining import find_remaining
 from lra_bench.sweeps.slurm.profile import Profile, load_profile
 from lra_bench.sweeps.sweep_file import read_sweep
@@ -31,8 +35,6 @@ class Study:
         return {run.config.task: run.task for run in self.plan.runs.values()}
 
     def prepare_data(self) -> Fingerprints:
-        from lra_bench.data import prepare
-
         return {reference: prepare(task).info.fingerprint for reference, task in self.tasks.items()}
 
     def require_devices(self) -> None:
@@ -52,13 +54,26 @@ class Study:
 def plan_study(
     reference: str, overrides: Iterable[str], out: Path, slurm: str | None = None, prepares: bool = True
 ) -> Study:
-    """Writes nothing."""
+    """Writes nothing in `out`. With `prepares`, data that a run's name depends on is prepared first."""
     sweep, choices = read_sweep(reference, overrides)
     profile, out = load_profile(slurm) if slurm else None, expand_home(out).resolve()
-    plan = plan_sweep(sweep, choices, out, profile)
+    plan = plan_sweep(sweep, choices, out, profile, _settler(prepares))
     _check_plugins([run for run in plan.runs.values() if import_paths(run.config.model)], out)
     _warn_of_late_pauses(plan)
     return Study(plan, out, profile)
+
+
+def _settler(prepares: bool) -> Settle:
+    opened: dict[str, PreparedData | None] = {}
+
+    def settle(config: RunConfig, task: Task) -> RunConfig:
+        if not target_scale.depends_on_data(config, task):
+            return config
+        if task.reference not in opened:
+            opened[task.reference] = prepare(task) if prepares else cached(task)
+        return target_scale.settled(config, task, opened[task.reference])
+
+    return settle
 
 
 def _warn_of_late_pauses(plan: Plan) -> None:

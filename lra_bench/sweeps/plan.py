@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from lra_bench import resources
 from lra_bench.config.backbones import is_read
 from lra_bench.config.identity import namesakes, run_name
+from lra_bench.config.objectives import objective_of
 from lra_bench.config.resolve import Resolver
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import Settings
@@ -24,6 +25,7 @@ from lra_bench.sweeps.stages import Slot, Stages, lay_out_stages
 from lra_bench.sweeps.tuning import Tuning
 
 Fingerprints = Mapping[str, str]  # Of today's data, by task reference.
+Settle = Callable[[RunConfig, Task], RunConfig]  # Fills in the settings that follow from the task's data.
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,11 @@ class Plan:
         return Stages(Standings(out), {each.id: each for each in searches}, _parents(self.runs), data)
 
 
-def plan_sweep(sweep: Sweep, overrides: Choices, out: Path, profile: Profile | None = None) -> Plan:
+def plan_sweep(
+    sweep: Sweep, overrides: Choices, out: Path, profile: Profile | None = None, settle: Settle | None = None
+) -> Plan:
     """A cell is all that differs only in its seed. Without `tune`, each has one candidate."""
-    tuning, planner = sweep.tuning, _Planner(profile, out)
+    tuning, planner = sweep.tuning, _Planner(profile, out, settle)
     untuned = {key: value for key, value in sweep.base.items() if key in tuning.space}
     base = {key: value for key, value in sweep.base.items() if key not in untuned}
     points = expand(dataclasses.replace(sweep, base=base), overrides)
@@ -96,17 +100,22 @@ def plan_runs(points: list[Settings], profile: Profile | None = None) -> list[Pl
 
 
 class _Planner:
-    def __init__(self, profile: Profile | None, out: Path) -> None:
-        self.profile, self.out = profile, out
+    def __init__(self, profile: Profile | None, out: Path, settle: Settle | None = None) -> None:
+        self.profile, self.out, self.settle = profile, out, settle
         self.runs: dict[str, PlannedRun] = {}
         self._resolver = Resolver()
 
     def add(self, point: Settings, of_parent: Settings) -> PlannedRun:
         if (settings := parent_settings(of_parent)) is None:
             return self._add(own_settings(point), point)
-        parent = self._add(settings, of_parent).name
-        from_parent = {"train.init_from": str(self.out / parent), "train.parent": parent}
-        return self._add(own_settings(point) | from_parent, point, parent)
+        parent = self._add(settings, of_parent)
+        # With all three, nothing is read from a parent that does not exist yet.
+        from_parent = {
+            "train.init_from": str(self.out / parent.name),
+            "train.parent": parent.name,
+            "train.parent_objective": objective_of(parent.config.train, parent.task),
+        }
+        return self._add(own_settings(point) | from_parent, point, parent.name)
 
     def _add(self, settings: Settings, point: Settings, parent: str | None = None) -> PlannedRun:
         resolver, profile = self._resolver, self.profile
@@ -117,6 +126,8 @@ class _Planner:
                 config = resolver.resolve(settings | ranks)
             if not profile and config.trainer.nodes > 1:
                 raise UserError("Several nodes need Slurm. Add --slurm PROFILE, or leave trainer.nodes unset.")
+        if self.settle:
+            config = self.settle(config, task)
         name = run_name(config, task)
         first = self.runs.setdefault(name, PlannedRun(name, config, task, point, parent))
         if first.task.reference != task.reference:

@@ -18,7 +18,8 @@ from lra_bench.sweeps.search import RandomSearch, draw_samples, read_range
 from lra_bench.sweeps.tuning import DEFAULT_HALVING, Tuning
 
 _SECTIONS = ("description", "base", "grid", "zip", "random", "include", "exclude", "tune", "pretrain")
-_UNTUNABLE = ("task", "train.objective", "train.select_on", "pretrain.task")  # Scores could not be compared.
+# Scores from different values of these could not be compared.
+_UNTUNABLE = ("task", "train.objective", "train.mask_rate", "train.select_on", "pretrain.task")
 _LIST_KEYS = ("train.class_weights",)  # One value of these is a list.
 
 

@@ -70,6 +70,7 @@ def train(entry, out, pause_at, accuracy=accuracy, test_seed=0, between_writes=l
         entry.name,
         status,
         config,
+        objective=config["train"]["objective"] or "classification",
         task={"name": "delay", "version": 1, "digest": "d"},
         data={"fingerprint": entry.data},
         metrics={

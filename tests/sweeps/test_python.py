@@ -26,7 +26,7 @@ from lra_bench.study import sweep
 print("The script starts.")
 before = dict(os.environ)
 tuned = ["tiny.yaml", "seed=[0,1]", "train.validate_every=1", "tune.train.lr=[0.001,0.01,0.1]", "tune.halving=3"]
-tuned += ["pretrain.train.max_steps=2"]
+tuned += ["pretrain.train.objective=masked", "pretrain.train.max_steps=2"]
 runs = ThreadPoolExecutor().submit(sweep, *tuned, out="runs").result()
 children = runs[runs["train.parent"].notna()]
 assert sorted(children["state"]) == ["completed", "completed", "paused", "paused"]
