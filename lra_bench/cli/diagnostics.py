@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from lra_bench.errors import UserError
+
 app = typer.Typer()
 
 _FIGURE_HELP = "The figure: a .png, .pdf or .svg file."
@@ -12,23 +14,30 @@ _FIGURE_HELP = "The figure: a .png, .pdf or .svg file."
 
 @app.command()
 def inspect(
-    run: Annotated[Path, typer.Argument(help="The folder of one run.")],
-    output: Annotated[Path | None, typer.Option(help=_FIGURE_HELP, show_default="RUN/inspect.png")] = None,
+    run: Annotated[Path, typer.Argument(help="The folder of a run.")],
+    others: Annotated[list[Path] | None, typer.Argument(metavar="[RUN]...", help="More runs, to overlay.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help=_FIGURE_HELP, show_default="RUN/inspect.png, or inspect.png for several")
+    ] = None,
 ) -> None:
-    """Plot each layer's eigenvalues, memory timescales and kernels, at initialization and after training."""
+    """Plot each layer's eigenvalues, memory timescales and kernels: one run before and after training, or several."""
     from lra_bench.cli.tables import print_rows
     from lra_bench.diagnostics import inspection, plotting
-    from lra_bench.runs import RunFolder
-    from lra_bench.training.saved import load_run
 
-    output = output or run / "inspect.png"
+    runs = list(dict.fromkeys(each.resolve() for each in (run, *(others or ()))))
+    output = output or (run if len(runs) == 1 else Path()) / "inspect.png"
     plotting.check_format(output)
-    stages = {"initial": inspection.view_layers(load_run(run, trained=False).model)}
-    if RunFolder(run).best_checkpoint.exists():
-        stages["trained"] = inspection.view_layers(load_run(run).model)
-    title = " → ".join(stages) if len(stages) > 1 else "initial only: the run has no selected checkpoint"
-    print_rows(f"{run.resolve().name}, {title}", inspection.summary_rows(stages), right_aligned=range(1, 5))
-    plotting.save(inspection.figure(stages, run.resolve().name), output)
+    if len(runs) > inspection.MOST_OVERLAID:
+        raise UserError(f"One figure overlays at most {inspection.MOST_OVERLAID} runs, and these are {len(runs)}.")
+    has_namesakes = len({each.name for each in runs}) < len(runs)
+    viewed = {str(each) if has_namesakes else each.name: inspection.view_run(each) for each in runs}
+    overlaid = {}
+    for name, stages in viewed.items():
+        title = " → ".join(stages) if len(stages) > 1 else "initial only: the run has no selected checkpoint"
+        print_rows(f"{name}, {title}", inspection.summary_rows(stages), right_aligned=range(1, 5))
+        overlaid[f"{name}, {[*stages][-1]}"] = [*stages.values()][-1]
+    page = inspection.figure(stages, name) if len(runs) == 1 else inspection.figure(overlaid, f"{len(runs)} runs")
+    plotting.save(page, output)
     print(f"Figure: {output}")
 
 

@@ -1,6 +1,7 @@
 """The eigenvalues, memory timescales and kernels of each layer, at initialization and after training."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,16 @@ from lra_bench.diagnostics import plotting
 from lra_bench.errors import UserError
 from lra_bench.layers.protocols import HasModes
 from lra_bench.models import SequenceModel
+from lra_bench.runs import RunFolder
 from lra_bench.ssm.modes import Modes
+from lra_bench.training.saved import load_run
 
+MOST_OVERLAID = len(plotting.COLOURS)
 _STAGE_COLOURS = {"initial": "#999999", "trained": plotting.COLOURS[0]}
 _ROUNDING = 1e-4  # Float32 parameters leave an undamped mode this far to either side of zero.
 _SMALLEST_TAP = 1e-6
 _OVERFLOW = 1e100  # Stands for a tap that is not finite. Its square still is.
+_FEW_POINTS = 256
 _LINEAR_RANGE = 20  # An axis with larger values is logarithmic.
 
 
@@ -72,6 +77,18 @@ def view_layers(model: SequenceModel) -> list[LayerView]:
     return [LayerView.of(layer.modes(model.shape.max_length)) for layer in model.layers]
 
 
+def view_run(folder: Path) -> dict[str, list[LayerView]]:
+    """Its "initial" layers, and its "trained" ones if it has a selected checkpoint."""
+    initial = load_run(folder, trained=False).model
+    try:
+        stages = {"initial": view_layers(initial)}
+    except UserError as error:
+        raise UserError(f"{folder.name}: {error}") from error
+    if RunFolder(folder).best_checkpoint.exists():
+        stages["trained"] = view_layers(load_run(folder).model)
+    return stages
+
+
 def summary_rows(stages: dict[str, list[LayerView]]) -> list[list[str]]:
     """A heading, then a row for each layer."""
 
@@ -97,14 +114,15 @@ def summary_rows(stages: dict[str, list[LayerView]]) -> list[list[str]]:
 
 
 def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
-    first, every_view = stages["initial"], [view for views in stages.values() for view in views]
-    page, panels = plotting.grid(len(first), 3, (3.9, 2.3), sharex="col", sharey="col")
+    """One run's "initial" and "trained" layers, or up to `MOST_OVERLAID` runs' by any names. Depths may differ."""
+    every_view = [view for views in stages.values() for view in views]
+    page, panels = plotting.grid(max(map(len, stages.values())), 3, (3.9, 2.3), sharex="col", sharey="col")
     bins = np.geomspace(1, max(view.responses.shape[1] for view in every_view) + 1, 25)
-    for stage, views in stages.items():
-        colour = _STAGE_COLOURS[stage]
-        for (eigenvalue_panel, timescale_panel, kernel_panel), view in zip(panels, views, strict=True):
-            _plot_eigenvalues(eigenvalue_panel, view, stage)
-            timescale_panel.hist(view.timescales, bins, color=colour, alpha=0.55, label=stage)
+    for index, (stage, views) in enumerate(stages.items()):
+        colour, label = _STAGE_COLOURS.get(stage, plotting.COLOURS[index]), plotting.as_text(stage)
+        for (eigenvalue_panel, timescale_panel, kernel_panel), view in zip(panels, views, strict=False):
+            _plot_eigenvalues(eigenvalue_panel, view, label, colour)
+            timescale_panel.hist(view.timescales, bins, color=colour, alpha=0.55, label=label)
             _plot_kernels(kernel_panel, view, colour)
     for layer, (eigenvalue_panel, timescale_panel, kernel_panel) in enumerate(panels, 1):
         eigenvalue_panel.set_ylabel(f"Layer {layer}\nIm λ")
@@ -113,27 +131,26 @@ def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
     shown = np.concatenate([[0j], *(view.eigenvalues.ravel() for view in every_view if view.eigenvalues is not None)])
     _fit_scale(panels[0, 0].set_xscale, panels[0, 0].xaxis, shown.real)
     _fit_scale(panels[0, 0].set_yscale, panels[0, 0].yaxis, shown.imag)
-    matrix = plotting.as_text(first[0].eigenvalues_of)
+    matrix = plotting.as_text(" or ".join(dict.fromkeys(view.eigenvalues_of for view in every_view)))
     titles = f"Eigenvalues of {matrix}", "Timescales, from the kernels' energy", "Kernels: median, 10% to 90%"
     for top, bottom, heading, unit in zip(panels[0], panels[-1], titles, ("Re λ", "steps", "lag + 1"), strict=True):
         top.set_title(heading, fontsize=11)
         bottom.set_xlabel(unit)
-    panels[0, 1].legend()
+    page.legend(*panels[0, 1].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     page.suptitle(plotting.as_text(title))
     return page
 
 
-def _plot_eigenvalues(panel: Any, view: LayerView, stage: str) -> None:
-    colour, eigenvalues = _STAGE_COLOURS[stage], view.eigenvalues
-    if eigenvalues is None:
-        height = 0.6 if stage == "initial" else 0.4
+def _plot_eigenvalues(panel: Any, view: LayerView, stage: str, colour: str) -> None:
+    if (eigenvalues := view.eigenvalues) is None:
+        height = 0.8 - 0.2 * len(panel.texts)
         text = f"{stage}: not shown, as\nrounding would decide them"
         panel.text(0.5, height, text, color=colour, ha="center", va="center", transform=panel.transAxes)
         return
     panel.axvline(0, color=plotting.COLOURS[1], linewidth=0.8)
     # Channels that are initialized alike make few points, which would vanish under the trained ones.
     is_on_top = stage == "initial" and np.allclose(eigenvalues[0], eigenvalues[-1])
-    style = {"s": 12, "zorder": 3} if is_on_top else {"s": 4}
+    style = {"s": 12, "zorder": 3} if is_on_top else {"s": 4 if eigenvalues.size > _FEW_POINTS else 12}
     panel.scatter(eigenvalues.real, eigenvalues.imag, color=colour, linewidths=0, rasterized=True, **style)
 
 

@@ -68,7 +68,19 @@ def test_a_run_that_diverged_shows_its_initialization(invoke, tmp_path):
     assert (tmp_path / "start.pdf").read_bytes().startswith(b"%PDF")
 
 
-@pytest.mark.parametrize("backbone", ["transformer", "longconv"])
+def test_runs_of_other_backbones_and_depths_are_overlaid(invoke, tmp_path):
+    invoke("train", *SHORT, "model=s5", "model.n_layers=1")
+    invoke("train", *SHORT, "model=linoss", "model.n_layers=2")
+    runs = sorted(tmp_path.glob("runs/*"))
+    printed = invoke("inspect", *runs, runs[0], "--output", "both.svg").stdout
+    assert [line[0] for line in printed.splitlines() if line[:1].isdigit()] == ["1", "2", "1"]
+    drawing = (tmp_path / "both.svg").read_text()
+    assert all(text in drawing for text in ("Layer 2", *(f"{run.name}, trained" for run in runs)))
+    with pytest.raises(UserError, match="at most 8 runs"):
+        invoke("inspect", *(f"run{index}" for index in range(9)))
+
+
+@pytest.mark.parametrize("backbone", ["transformer", "longconv", "mamba2"])
 def test_a_baseline_has_nothing_to_inspect(backbone):
     with pytest.raises(UserError, match="no modes to inspect"):
         view_layers(tiny(backbone))
