@@ -20,6 +20,7 @@ class ShortConvolution(nn.Conv1d):
 
     def stream(self, inputs: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
         window = torch.cat([earlier.to(inputs.dtype), inputs], 1)
-        # As an image of one row, the channels can stay last in memory. `conv1d` would transpose them twice.
-        outputs = F.conv2d(window[:, None].permute(0, 3, 1, 2), self.weight[:, :, None], self.bias, groups=self.groups)
-        return outputs[:, :, 0].mT, window[:, inputs.shape[1] :].clone()
+        # As an image of one column, the channels stay last in memory. `conv1d` would transpose them.
+        image = window.unsqueeze(2).permute(0, 3, 1, 2)
+        outputs = F.conv2d(image, self.weight[..., None], self.bias, groups=self.groups)
+        return outputs.permute(0, 2, 3, 1).squeeze(2), window[:, inputs.shape[1] :].clone()

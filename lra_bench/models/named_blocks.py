@@ -36,7 +36,9 @@ class GeluGLUBlock(S4Block):
 
     def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
         super().__init__(layer, d_model, norm, prenorm, dropout)
-        self.norm.requires_grad_(False)
+        for name, value in list(self.norm.named_parameters()):
+            delattr(self.norm, name)
+            self.norm.register_buffer(name, value.detach(), persistent=False)
 
 
 class GLUBlock(S4Block):
