@@ -10,7 +10,7 @@ train: {lr: 0.01, ssm_lr: 0.001, dt_lr: 0.01, weight_decay: 0.05, weight_decay_o
 tasks:
   listops:
     model: {n_layers: 8, d_model: 128, norm: batch, prenorm: false}
-    train: {batch_size: 50, epochs: 40, warmup_steps: 1000, schedule_steps: 80000}
+    train: {batch_size: 50, epochs: 40, warmup_steps: 1000, schedule_steps: 80000, mask_rate: 0.1}
   text:
     model: {d_model: 256, norm: batch, prenorm: true}
     train: {batch_size: 16, epochs: 32, warmup_steps: 1000, schedule_steps: 50000}
@@ -43,7 +43,7 @@ backbones:
       listops:
         model: {n_layers: 8, d_model: 128, d_state: 16, block: half-glu2,
                 layer_args: {blocks: 8, c_init: lecun_normal, b_group: decay}}
-        train: {lr: 0.003, weight_decay: 0.04, batch_size: 50, epochs: 40, warmup_steps: 1920}
+        train: {lr: 0.003, weight_decay: 0.04, batch_size: 50, epochs: 40, warmup_steps: 1920, mask_rate: 0.1}
       text:
         model: {d_model: 256, d_state: 192, dropout: 0.1, block: half-glu2,
                 layer_args: {blocks: 12, c_init: lecun_normal, dt_group: decay}}
@@ -85,7 +85,7 @@ backbones:
     tasks:  # d_state is twice their N, which counts complex modes. ssm_lr is their factor times the rate.
       listops:
         model: {d_model: 128, d_state: 512, layer_args: {r_min: 0.0, r_max: 0.99}}
-        train: {ssm_lr: 0.002, batch_size: 32, max_steps: 80000}
+        train: {ssm_lr: 0.002, batch_size: 32, max_steps: 80000, mask_rate: 0.1}
       text:
         model: {d_model: 256, d_state: 384, dropout: 0.1, layer_args: {r_min: 0.5, r_max: 0.9}}
         train: {ssm_lr: 0.0004, batch_size: 32, max_steps: 50000}

@@ -20,7 +20,7 @@ tasks:
     train: {epochs: 4, batch_size: 16}
   listops: &listops
     model: {d_model: 32, d_state: 32}
-    train: {epochs: 1}
+    train: {epochs: 1, mask_rate: 0.1}
   listops-generated: *listops
   pathx: &pathx
     model: {prenorm: true, dt_min: 0.0001}

@@ -52,12 +52,13 @@ class Recipe(RecipePart):
 def load_recipe(reference: str) -> Recipe:
     """Callers share it, and must not change it."""
     path = resources.find("recipe", reference)
-    return _parsed(path, path.read_bytes())
+    stat = path.stat()
+    return _parsed(path, (stat.st_size, stat.st_ctime_ns))
 
 
 @functools.lru_cache(maxsize=8)
-def _parsed(path: Path, content: bytes) -> Recipe:
-    """`content` keys the cache, so that an edited file is read again. A sweep asks once for each task and model."""
+def _parsed(path: Path, version: tuple[int, int]) -> Recipe:
+    """`version` keys the cache, so that an edited file is read again. A sweep asks once for each task and model."""
     recipe = build(Recipe, read_yaml(path), str(path))
     for backbone in recipe.backbones:
         require_backbone_name(f"{path}: a name under backbones", backbone)
