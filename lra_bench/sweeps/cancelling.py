@@ -18,9 +18,11 @@ def cancel(out: Path) -> int:
         raise UserError(f"No sweep was launched into {out}. Give the --out folder of a sweep.")
     with claiming_runs(out):  # So that no sweep is part of the way through submitting.
         working = [launch for launch in launches(out) if is_locked(launch.lock_file)]
-        for launch in working:
-            launch.cancel_file.touch()
-        names = {array.job_name for launch in launches(out) for array in launch.read_manifest().arrays}
+        arrays = {launch: launch.read_manifest().arrays for launch in launches(out)}
+        for launch in arrays:
+            if launch in working or arrays[launch]:
+                launch.cancel_file.touch()
+        names = {array.job_name for each in arrays.values() for array in each}
         names |= {name for launch in launches(out) for name in launch.read_job_ids()}
         try:
             return len(working) + (scheduler.cancel(names) if names else 0)

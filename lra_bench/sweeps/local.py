@@ -57,23 +57,26 @@ def launch_locally(
     report: Callable[[str], None] = say,
 ) -> signal.Signals | None:
     """Call `train` for every slot that is left, `jobs` at a time. Return the signal that cut this short."""
-    awaited_before = 0
+    watched: set[Launch] | None = None  # The launches that this one waits for.
     with ExitStack() as while_working:
         while True:
             with claiming_runs(out):
+                if any(launch.cancel_file.exists() for launch in watched or ()):
+                    return signal.SIGTERM
                 remaining = find_remaining(plan, out, fingerprints, only)
                 remaining.claim()
                 if not remaining.slots:
                     report(remaining.summary())
                     return None
-                if not (awaited := len(remaining.awaited(remaining.slots[-1].stage))):
+                if not (awaited := remaining.awaited(remaining.slots[-1].stage)):
                     launch, manifest = next_launch(out, plan.name), remaining.manifest(remaining.slots)
                     launch.write_manifest(manifest)
                     while_working.enter_context(locked(launch.lock_file))
                     break
-            if awaited != awaited_before:
-                report(f"Waiting for {counted(awaited, 'run')} of an earlier stage, in another launcher's hands.")
-            awaited_before = awaited
+                if watched is None:
+                    report(f"Waiting for {counted(len(awaited), 'run')} of an earlier stage, in other hands.")
+                others = {state.launched.launch for state in awaited if state.launched}
+                watched = {other for other in others if not other.cancel_file.exists()}
             time.sleep(_SECONDS_BETWEEN_CLAIMS)
         report(remaining.summary())
         return _Pool(launch, manifest, min(jobs, len(manifest.slots)), train, report).run()
@@ -171,7 +174,8 @@ class _Pool:
     def _ending(self, worker: _Worker) -> str:
         folder = RunFolder(self.launch.out / worker.entry.name)
         if folder.attempts() != worker.attempts_before and (record := folder.read_record()):
-            return record.ending
+            is_paused = record.status == State.PAUSED
+            return f"paused at step {record.cost['steps']:,}" if is_paused else record.ending
         if note := self.launch.read_note(worker.index):
             return f"{note.state}: {note.detail}"
         return "was finished already"

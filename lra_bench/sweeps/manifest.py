@@ -102,7 +102,7 @@ class Launch:
 
     @property
     def cancel_file(self) -> Path:
-        """Tells a local launcher to stop, from any machine."""
+        """Tells its local launcher, and any that waits for it, to stop. This works from any machine."""
         return self.path / "cancelled"
 
     @property

@@ -1,12 +1,17 @@
 """`pretrain`: which parents a sweep plans, and that each child waits for its own."""
 
+import signal
+
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from lra_bench.config.identity import run_name
 from lra_bench.config.resolve import resolve
 from lra_bench.errors import UserError
 from lra_bench.study.planning import plan_study
+from lra_bench.sweeps.cancelling import cancel
+from lra_bench.sweeps.local import launch_locally
 from lra_bench.sweeps.slurm.submission import submit_sweep
 from lra_bench.sweeps.status import run_states
 from tests.sweeps import stand_in
@@ -76,6 +81,20 @@ def test_a_child_does_not_start_before_its_parent_has_finished(bench):
         *((0, False), (1, False), (1, True))
     ]
     assert [state.state for state in run_states(bench.out)].count("missing") == len(bench.remaining(plan).slots) == 2
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_launcher_waits_for_a_parent_in_other_hands_unless_that_is_cancelled(bench, monkeypatch, is_cancelled):
+    earlier = bench.claim(bench.plan(STUDY, "seed=0"))
+    lock = FileLock(earlier.lock_file)
+    lock.acquire()
+    end = (lambda: cancel(bench.out)) if is_cancelled else (lambda: bench.work(earlier))
+    monkeypatch.setattr("time.sleep", lambda seconds: (end(), lock.release()))
+    monkeypatch.setattr("lra_bench.sweeps.local._Pool.run", lambda pool: bench.work(pool.launch) and None)
+    plan = bench.plan(STUDY, "seed=0", "train.max_steps=[7,8]")
+    stopped_by = launch_locally(plan, bench.out, {"delay": "today"}, 1, stand_in.train)
+    expected = (signal.SIGTERM, ["missing"] * 2) if is_cancelled else (None, ["completed"] * 3)
+    assert (stopped_by, list(bench.states().values())) == expected
 
 
 def test_each_stage_waits_for_those_before_it_and_has_the_whole_cap(bench, profile, stub):
