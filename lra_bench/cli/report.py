@@ -18,6 +18,7 @@ app = typer.Typer()
 
 _FORMATS = {".txt": "table", ".md": "md", ".csv": "csv", ".tex": "latex", ".json": "json", ".html": "html"}
 _FILE_WIDTH = 120
+_SECTIONS = ("model", "train", "trainer", "pretraining")
 
 
 @app.command()
@@ -43,10 +44,27 @@ def report(
     figures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also save each task's figures, as PNG and PDF.")
     ] = None,
+    x: Annotated[
+        str | None, typer.Option("--x", metavar="KEY", help="Plot the score against this numeric setting.")
+    ] = None,
+    y: Annotated[str | None, typer.Option("--y", metavar="KEY", help="With --x: a heat map over both.")] = None,
+    name: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="Rename a row, a task, a value, a key or a metric. Can be repeated."),
+    ] = None,
+    title: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Of the report and its figures; '' leaves figures without.")
+    ] = None,
+    x_label: Annotated[str | None, typer.Option(metavar="TEXT", help="The name of the axis of --x.")] = None,
+    y_label: Annotated[str | None, typer.Option(metavar="TEXT", help="The name of that figure's other axis.")] = None,
+    label: Annotated[
+        str | None,
+        typer.Option("--label", metavar="LABEL", help="LaTeX's label for the first table, and the stem of the others."),
+    ] = None,
 ) -> None:
     """Summarize runs: a row for each model, a column for each task."""
     from lra_bench.results.loading import load
-    from lra_bench.results.report import build_report
+    from lra_bench.results.report import Wording, build_report
     from lra_bench.results.terminal import Warnings
     from lra_bench.sweeps.status import planned_runs
 
@@ -57,10 +75,18 @@ def report(
     require_choice("--format", file_format, _FORMATS.values())
     if output and output.is_dir():
         raise UserError(f"--output takes a file, and {output} is a folder.")
+    if x and not figures and file_format != "html":
+        raise UserError("--x draws a figure. Add --figures DIR to save it, or --output FILE.html for the page.")
+    if not x and (x_label, y_label) != (None, None):
+        raise UserError("--x-label and --y-label are for the figure of --x. To rename a metric anywhere, use --name.")
+    if label and file_format != "latex":
+        raise UserError("--label is for LaTeX. Add --format latex, or --output FILE.tex.")
     if by:
         folders, by = _with_trailing_keys(folders, by)
     warnings = Warnings()
-    built = build_report(load(folders, warnings.add, planned_runs), by or (), baseline, published, warnings)
+    wording = Wording(name or (), title, x_label, y_label, label)
+    runs = load(folders, warnings.add, planned_runs)
+    built = build_report(runs, by or (), baseline, published, warnings, x, y, wording)
     if output:
         write_output(output, _render(built, file_format, warnings.add).encode())
     elif file_format == "table":
@@ -70,7 +96,7 @@ def report(
     if figures:
         from lra_bench.results.figures import save_figures
 
-        save_figures(built.summary, figures, warnings.add)
+        save_figures(built, figures, warnings.add)
 
 
 def _with_trailing_keys(arguments: list[Path], by: list[str]) -> tuple[list[Path], list[str]]:
@@ -78,7 +104,7 @@ def _with_trailing_keys(arguments: list[Path], by: list[str]) -> tuple[list[Path
     from lra_bench.config.settings import KEYS
 
     def is_key(path: Path) -> bool:
-        return (str(path) in KEYS or str(path).startswith(("model.", "train.", "trainer."))) and not path.exists()
+        return not path.exists() and (str(path) in KEYS or str(path).partition(".")[0] in _SECTIONS)
 
     folders = [path for path in arguments if not is_key(path)] or arguments[:1]
     return folders, by + [str(path) for path in arguments if path not in folders]
@@ -93,7 +119,9 @@ def _print(report: "Report", **console_options: Any) -> None:
 
 
 def _render(report: "Report", file_format: str, warn: Callable[[str], None]) -> str:
-    from lra_bench.results import export, markup
+    from lra_bench.results import export
+    from lra_bench.results.latex import latex
+    from lra_bench.results.markdown import markdown
 
     if file_format == "table":
         _print(report, file=(text := io.StringIO()), width=_FILE_WIDTH, color_system=None)
@@ -102,5 +130,5 @@ def _render(report: "Report", file_format: str, warn: Callable[[str], None]) -> 
         from lra_bench.results.page import page
 
         return page(report, warn)
-    writers = {"md": markup.markdown, "latex": markup.latex, "csv": export.as_csv, "json": export.as_json}
+    writers = {"md": markdown, "latex": latex, "csv": export.as_csv, "json": export.as_json}
     return writers[file_format](report)

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 from lra_bench.catalog import STATE_SPACE_KEYS
 from lra_bench.errors import UserError
-from lra_bench.results.runs import Run, Value
+from lra_bench.results.groups import Group, differing_keys
+from lra_bench.results.runs import PRETRAINING, Run, Value
 from lra_bench.results.statistics import (
+    LEVEL,
+    SEEDS_TO_FIND,
     Estimate,
     estimate,
     holm,
@@ -16,11 +19,10 @@ from lra_bench.results.statistics import (
     probability_of_improvement,
     stratified_bootstrap,
 )
-from lra_bench.results.summary import Cell, Row, Summary, differing_keys
+from lra_bench.results.summary import Cell, Row, Summary
 from lra_bench.results.words import setting
+from lra_bench.runs import State
 
-_LEVEL = 0.05
-_SEEDS_TO_FIND = 3  # With fewer, no difference is believed.
 _SEEDS_TO_DOUBT = 5  # With fewer, finding none says little.
 _DEGREES_TO_BOOTSTRAP = 8  # With fewer, its intervals are too narrow.
 
@@ -36,13 +38,19 @@ class Comparison:
         self.differences = [score - theirs[seed] for seed, score in ours.items() if seed in theirs]
         self.unpaired_seeds = sorted(ours.keys() ^ theirs.keys())
         self.difference = estimate(self.differences)
+        if self.cell.column.metric == "accuracy":
+            self.difference = self.difference.within(-1, 1)
         self.p = p_value(self.difference)
-        self.sign = -1 if self.cell.column.mode == "min" else 1
+        self.sign = self.cell.column.sign
 
     @property
     def verdict(self) -> str:
-        is_significant = self.p_holm is not None and self.p_holm < _LEVEL
-        if is_significant and self.difference.n >= _SEEDS_TO_FIND:
+        if not self.cell.chosen.scores:
+            return _why_unscored(self.cell.chosen)
+        if not self.baseline.chosen.scores:
+            return f"baseline {_why_unscored(self.baseline.chosen)}"
+        is_significant = self.p_holm is not None and self.p_holm < LEVEL
+        if is_significant and self.difference.n >= SEEDS_TO_FIND:
             return "better" if self.sign * sum(self.differences) > 0 else "worse"
         return "too few seeds" if self.difference.n < _SEEDS_TO_DOUBT else "no clear difference"
 
@@ -88,7 +96,7 @@ class AcrossTasks:
     @property
     def has_too_few_seeds(self) -> bool:
         degrees_of_freedom = sum(each.difference.n - 1 for each in self.comparisons)
-        return self.difference.n < _SEEDS_TO_FIND or degrees_of_freedom < _DEGREES_TO_BOOTSTRAP
+        return self.difference.n < SEEDS_TO_FIND or degrees_of_freedom < _DEGREES_TO_BOOTSTRAP
 
 
 @dataclass
@@ -111,10 +119,12 @@ def compare(summary: Summary, key: str, text: str) -> Comparisons:
     on_tasks, unmatched = [], []
     for column in summary.columns:
         cells = summary.cells_in(column)
-        partners = {_rest(cell.row, position): cell for cell in cells if cell.row in baselines}
-        sole = next(iter(partners.values())) if len(partners) == 1 else None
+        partners = defaultdict(list)
+        for cell in (cell for cell in cells if cell.row in baselines):
+            partners[_other_values(cell.row, position)].append(cell)
+        sole = next(iter(partners.values())) if len(partners) == 1 else []
         for cell in (cell for cell in cells if cell.row not in baselines):
-            if partner := partners.get(_rest(cell.row, position), sole):
+            if partner := _matching(cell, partners.get(_other_values(cell.row, position), sole)):
                 on_tasks.append(Comparison(cell, partner))
             else:
                 unmatched.append(cell)
@@ -127,8 +137,10 @@ def compare(summary: Summary, key: str, text: str) -> Comparisons:
 def _across_tasks(comparisons: list[Comparison]) -> list[AcrossTasks]:
     """A task counts once, in its first column with a pair. Other metrics join in only if accuracies are too few."""
     tasks: dict[tuple[Row, Row], dict[str, Comparison]] = defaultdict(dict)
-    for each in comparisons:
-        found = tasks[each.cell.row, each.baseline.row]
+    for each in (each for each in comparisons if not each.cell.column.objective):
+        # What else keeps a baseline apart was matched to the row, and may apply on some tasks only.
+        pretraining = tuple(item for item in each.baseline.row.apart if item[0] == PRETRAINING)
+        found = tasks[each.cell.row, Row(each.baseline.row.values, pretraining)]
         if not found.setdefault(each.cell.column.task, each).differences and each.differences:
             found[each.cell.column.task] = each
     across = []
@@ -141,8 +153,24 @@ def _across_tasks(comparisons: list[Comparison]) -> list[AcrossTasks]:
     return across
 
 
-def _rest(row: Row, position: int) -> Row:
-    return Row(row.values[:position] + row.values[position + 1 :], row.unchosen)
+def _other_values(row: Row, position: int) -> tuple[Value, ...]:
+    return row.values[:position] + row.values[position + 1 :]
+
+
+def _matching(cell: Cell, baselines: list[Cell]) -> Cell | None:
+    """Of baselines that are kept apart, the one that was pretrained, sized and trained as the cell was."""
+    own = cell.chosen.settings
+    for key in dict.fromkeys([PRETRAINING, *(key for each in baselines for key, _ in each.row.apart)]):
+        if key in own and len({each.chosen.settings.get(key) for each in baselines}) > 1:
+            baselines = [each for each in baselines if each.chosen.settings.get(key) == own[key]]
+    return baselines[0] if len(baselines) == 1 else None
+
+
+def _why_unscored(group: Group) -> str:
+    states = {run.state for run in group.runs}
+    if State.COMPLETED in states:
+        return "undefined"
+    return next((state.value for state in (State.DIVERGED, State.FAILED) if state in states), "unfinished")
 
 
 def _is_written_as(value: Value, text: str) -> bool:

@@ -23,6 +23,9 @@ class Band(NamedTuple):
     lowest: np.ndarray
     highest: np.ndarray
 
+    def times(self, scale: float) -> "Band":
+        return Band(self.steps, scale * self.mean, scale * self.lowest, scale * self.highest)
+
 
 def read_bands(runs: Iterable[Run], names: Iterable[str], warn: Warn) -> dict[str, Band]:
     """A band for each of these columns of curves.csv that any run measured."""

@@ -11,10 +11,12 @@ from typing import Any
 
 from lra_bench.results import remarks, words
 from lra_bench.results.comparison import AcrossTasks, Comparison
+from lra_bench.results.groups import Group, count_states
+from lra_bench.results.names import Names
 from lra_bench.results.published import SELECTED_ON_TEST
 from lra_bench.results.report import Report
-from lra_bench.results.runs import COSTS, Run
-from lra_bench.results.summary import Cell, Group, Row, count_states
+from lra_bench.results.runs import COSTS, PRETRAINING, Run
+from lra_bench.results.summary import Cell, Row
 
 FORMAT_VERSION = 1
 _AVERAGE = "LRA average"
@@ -68,12 +70,15 @@ def _rows(report: Report, in_full: bool) -> Iterator[Fields]:
     summary, comparisons = report.summary, report.comparisons
 
     def head(kind: str, row: Row) -> Fields:
-        return {"kind": kind, **dict(zip(summary.by, row.values, strict=True))}
+        return {"kind": kind, **dict(zip(summary.by, row.values, strict=True)), "kept_apart": dict(row.apart)}
 
     compared = {(each.cell.row, each.cell.column): each for each in comparisons.on_tasks} if comparisons else {}
     for column in summary.columns:
+        finding, answer = report.findings[column], summary.trivial_answer(column)
+        trivial = answer.scores.get(str(column.metric)) if answer else None
         for cell in summary.cells_in(column):
             fields = head("measured", cell.row) | _cell_fields(cell)
+            fields |= {"standing": finding.standing(cell.row) or None, "trivial": trivial}
             if comparison := compared.get((cell.row, column)):
                 fields |= _comparison_fields(comparison, summary.by)
             if in_full:
@@ -94,7 +99,9 @@ def _cell_fields(cell: Cell) -> Fields:
         **cell.column.fields(),
         **_group_fields(group),
         **group.cost,
-        "chosen": cell.choice(group) | dict(cell.row.unchosen),
+        PRETRAINING: group.settings[PRETRAINING],
+        "chosen": cell.choice(group) | (dict(cell.row.apart) if cell.column.selected_on == "test" else {}),
+        "at_edge": cell.edges,
         "settings_tried": len(cell.candidates),
         "runs_not_chosen": len(cell.runs) - len(group.runs),
     }
@@ -117,7 +124,7 @@ def _candidate_fields(cell: Cell, group: Group) -> Fields:
 
 def _difference_fields(compared: Comparison | AcrossTasks, baseline: Row, by: tuple[str, ...]) -> Fields:
     return {
-        "baseline": dict(zip(by, baseline.values, strict=True)),
+        "baseline": dict(zip(by, baseline.values, strict=True)) | dict(baseline.apart),
         "difference": compared.difference.mean,
         "difference_low": compared.difference.low,
         "difference_high": compared.difference.high,
@@ -139,9 +146,10 @@ def _comparison_fields(comparison: Comparison, by: tuple[str, ...]) -> Fields:
 
 def _across_tasks_fields(across: AcrossTasks, report: Report) -> Fields:
     verdict = {"verdict": "too few seeds"} if across.has_too_few_seeds else {}
+    names = Names(report.summary.by, report.summary.columns)  # Programs get the tasks' own.
     return {
-        "task": remarks.task_names(across.comparisons, report.summary),
-        "tasks_left_out": remarks.task_names(across.unpaired, report.summary) or None,
+        "task": remarks.task_names(across.comparisons, names),
+        "tasks_left_out": remarks.task_names(across.unpaired, names) or None,
         **count_states(across.runs),
         **_difference_fields(across, across.baseline, report.summary.by),
         **verdict,
@@ -155,7 +163,9 @@ def _published_rows(report: Report) -> Iterator[Fields]:
             scores[_AVERAGE] = figures.average
         for task, score in scores.items():
             fields = _accuracy_fields(task, "test" if task in (SELECTED_ON_TEST, _AVERAGE) else None, score)
-            yield {"kind": "published", **fields, "published_model": figures.model, "source": figures.source}
+            caveat = figures.caveats.get("average" if task == _AVERAGE else task)
+            origin = {"published_model": figures.model, "source": figures.source, "caveat": caveat}
+            yield {"kind": "published", **fields, **origin}
 
 
 def _accuracy_fields(task: str, selected_on: str | None, mean: float) -> Fields:

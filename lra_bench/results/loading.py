@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from lra_bench.errors import UserError
+from lra_bench.results.pretraining import join_parents
 from lra_bench.results.runs import Column, Run, planned_run, recorded_run
+from lra_bench.results.studies import join_studies
 from lra_bench.runs import RunFolder, State
 from lra_bench.runs.folder import RECORD_REMEDY
 
@@ -22,12 +24,16 @@ def load(
     recorded: list[Run] = []
     planned: list[Run] = []
     damaged: set[str] = set()
+    runs_in: dict[Path, list[Run]] = defaultdict(list)
     for folder, has_record in _walk(folders, warn):
         if not has_record:
-            planned += _planned(folder, plans, warn)
+            found = list(_planned(folder, plans, warn))
+            planned += found
+            runs_in[folder] += found
         elif only is None or folder.name in only:
             try:
                 recorded.append(_read(folder))
+                runs_in[folder.parent].append(recorded[-1])
             except UserError as error:
                 warn(str(error))
                 damaged.add(folder.name)
@@ -38,6 +44,9 @@ def load(
     if not runs:
         where = ", ".join(map(str, folders))
         raise UserError(f"There is no readable run under {where}. Give the --out folder of a run or a sweep.")
+    for folder, found in runs_in.items():
+        join_studies(folder, found, warn)
+    join_parents(runs)
     _complete_columns(runs)
     return _distinct(runs, warn)
 

@@ -1,33 +1,176 @@
-"""A report as one HTML page that needs nothing else."""
+"""A report as one HTML page, for a reader who has nothing else."""
 
 import base64
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
 
-from lra_bench.results import figures, remarks, words
+from lra_bench import resources
+from lra_bench.config.yaml_file import read_yaml
+from lra_bench.errors import UserError
+from lra_bench.results import page_curves, remarks, task_figures, words
+from lra_bench.results.figure_style import encode, styled
+from lra_bench.results.figures import Figures
+from lra_bench.results.layout import Field, ReportTable
 from lra_bench.results.loading import Warn
 from lra_bench.results.report import Report
-from lra_bench.results.tables import ReportTable, tables
+from lra_bench.results.runs import FROM_SCRATCH, PRETRAINING, Column, Run, Value
+from lra_bench.results.tables import tables
 
-_DESCRIPTIONS = {
-    "seeds": "The test score of each seed",
-    "curves": "Learning curves",
-    "cost": "Test score against parameters and training time",
-}
+_FIGURE_WIDTH = 5.0  # Inches. Its text can still be read when a phone shrinks it.
+_NARROW_EM, _USUAL_EM, _WIDE_EM = 0.42, 0.72, 1.05
+
+
+@dataclass
+class _Task:
+    name: str
+    anchor: str
+    description: str
+    tables: list[ReportTable]
+    settings: dict[str, Value]  # Shared by its runs, but not by the whole report's.
+    runs: list[list[str]]
+    curves: page_curves.Plot | None = None
+    curves_note: str = ""
+    pictures: dict[str, str] = field(default_factory=dict)  # SVG in base 64, by description.
 
 
 def page(report: Report, warn: Warn) -> str:
-    def pictures(table: ReportTable) -> dict[str, str]:
-        drawn = figures.draw(report.summary, table.column, warn) if table.column else {}
-        return {
-            _DESCRIPTIONS[kind]: base64.b64encode(figures.encode(figure, "svg")).decode()
-            for kind, figure in drawn.items()
-        }
-
-    sections = [(table, pictures(table)) for table in tables(report)]
+    all_tables, shared = list(tables(report, "paper")), _shared_settings(report.runs)
+    figures = Figures(report, _FIGURE_WIDTH, has_titles=False)
+    tasks = []
+    for column in report.summary.columns:
+        tasks.append(_task(report, column, [table for table in all_tables if table.column == column], shared))
+        _illustrate(tasks[-1], figures, column, warn)
+    studies = list(dict.fromkeys(study for run in report.runs for study in run.studies))
     source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, keep_trailing_newline=True)
-    return template.render(
-        sections=sections, total=remarks.on_all_runs(report.runs), warnings=map(words.plain, report.warnings)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters |= {"plain": words.plain, "setting": words.setting, "ranks": _ranks, "widths": _widths}
+    return environment.from_string(source).render(
+        title=words.plain(report.wording.title or words.some([each.name for each in studies] or _folders(report), 4)),
+        studies=[study for study in studies if study.description],
+        total=remarks.on_all_runs(report.runs),
+        warnings=report.warnings,
+        across=[table for table in all_tables if table.column is None],
+        tasks=tasks,
+        row_heading=report.names.row_heading,
+        shared=shared,
+        has_comparisons=report.comparisons is not None,
+        most_columns=max(len(table.headings) for table in all_tables),
+        library=page_curves.library() if any(task.curves for task in tasks) else "",
     )
+
+
+def _task(report: Report, column: Column, own_tables: list[ReportTable], shared_by_all: dict[str, Value]) -> _Task:
+    runs = [run for cell in report.summary.cells_in(column) for run in cell.runs]
+    shared = _shared_settings(runs)
+    return _Task(
+        report.names.column(column),
+        report.names.stems[column],
+        _description(column, runs),
+        own_tables,
+        {key: value for key, value in shared.items() if key not in shared_by_all},
+        list(_run_lines(report, column, shared)),
+    )
+
+
+def _illustrate(task: _Task, figures: Figures, column: Column, warn: Warn) -> None:
+    with styled():
+        canvas = figures.canvas(column)
+        drawn = {
+            f"Test score against {words.plain(' and '.join(figures.report.along))}": figures.against_settings(column),
+            "The test score of each seed": task_figures.seeds(canvas),
+            "Test score against parameters and training time": task_figures.cost(canvas),
+        }
+    task.pictures = {name: base64.b64encode(encode(figure, "svg")).decode() for name, figure in drawn.items() if figure}
+    if panels := task_figures.curve_panels(canvas, warn):
+        task.curves, task.curves_note = page_curves.plot(panels, f"curves-of-{task.anchor}"), canvas.title
+
+
+def _run_lines(report: Report, column: Column, shared: dict[str, Value]) -> Iterator[list[str]]:
+    for cell in report.summary.cells_in(column):
+        for group in cell.candidates:
+            own = {key: value for key, value in _worth_showing(group.settings).items() if key not in shared}
+            settings = words.settings(own)
+            for run in group.runs:
+                facts = [str(run.state), run.at_chance and "at chance", group is not cell.chosen and "not chosen"]
+                others = {
+                    name: words.score(value, name.partition("/")[2])
+                    for name, value in run.metrics.items()
+                    if name.startswith("test/") and name not in (f"test/{column.metric}", "test/examples")
+                }
+                yield [
+                    report.names.row(cell.row),
+                    str(run.seed),
+                    ", ".join(fact for fact in facts if fact),
+                    *(words.score(value, column.metric) for value in (run.val, run.test)),
+                    words.duration(run.cost.get("train_seconds")),
+                    words.plain(run.error or ""),
+                    settings,
+                    words.settings(others),
+                    words.plain(run.name),
+                ]
+
+
+def _shared_settings(runs: Sequence[Run]) -> dict[str, Value]:
+    """Those with one value among the runs that have them. A layer's own arguments stay beside its runs."""
+    items = frozenset.union(*{run.settings for run in runs})
+    values = Counter(key for key, _ in items)
+    shared = {key: value for key, value in items if values[key] == 1 and "layer_args." not in key}
+    return _worth_showing(dict(sorted(shared.items())))
+
+
+def _worth_showing(settings: dict[str, Value]) -> dict[str, Value]:
+    """Without those of a pretraining that repeat the run's own."""
+
+    def is_repeated(key: str, value: Value) -> bool:
+        own_key = key.removeprefix(f"{PRETRAINING}.")
+        return (own_key != key and settings.get(own_key, ...) == value) or (key, value) == (PRETRAINING, FROM_SCRATCH)
+
+    return {key: value for key, value in settings.items() if not is_repeated(key, value)}
+
+
+def _description(column: Column, runs: Sequence[Run]) -> str:
+    """A released record has none, but a bundled task of its name does."""
+    description = next((run.description for run in runs if run.description), "")
+    with suppress(UserError):
+        bundled = {path.stem: path for path in resources.bundled_folder("task").iterdir()}
+        if not description and column.task in bundled:
+            description = read_yaml(bundled[column.task]).get("description", "")
+    if column.objective:
+        description += " These runs only pretrain on its inputs, so their scores are not the task's."
+    return words.plain(" ".join(description.split()))
+
+
+def _folders(report: Report) -> list[str]:
+    parents = {run.folder.parent for run in report.runs if run.folder}
+    return sorted({parent.resolve().name for parent in parents}) or ["Report"]
+
+
+def _ranks(rows: list[list[Field]]) -> list[dict[int, int]]:
+    """For each row, its place in each column where it has an entry: largest first, and text in the table's order."""
+    ranks: list[dict[int, int]] = [{} for _ in rows]
+    for index, entries in enumerate(zip(*rows, strict=True)):
+        if any(entry.order is not None for entry in entries):
+            keys: dict[int, tuple[float, str]] = {
+                row: (-entry.order, "") for row, entry in enumerate(entries) if entry.order is not None
+            }
+        else:
+            keys = {row: (0, entry.text if index else "") for row, entry in enumerate(entries)}
+        for place, row in enumerate(sorted(keys, key=keys.__getitem__)):
+            ranks[row][index + 1] = place
+    return ranks
+
+
+def _widths(table: ReportTable) -> list[float]:
+    """Of each column in em, enough for bold text in a wide font."""
+
+    def width(text: str) -> float:
+        return sum(_NARROW_EM if each in " .,()/!ijlt" else _WIDE_EM if each in "mwMW%" else _USUAL_EM for each in text)
+
+    headings = [max(heading.split("\n"), key=width) + "▾" for heading in table.headings]
+    lines = [headings, *([entry.text for entry in row] for row in table.rows + table.trivial + table.published)]
+    return [round(max(map(width, texts)), 1) for texts in zip(*lines, strict=True)]

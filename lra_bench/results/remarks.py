@@ -1,16 +1,23 @@
-"""The sentences under a table: what went wrong, what was chosen, and what is not alike."""
+"""The sentences round a table: what was found, what went wrong, what was chosen, and what is not alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from lra_bench.results import words
 from lra_bench.results.comparison import AcrossTasks, Comparison
-from lra_bench.results.runs import Run
-from lra_bench.results.summary import Cell, Group, Summary
+from lra_bench.results.findings import Finding
+from lra_bench.results.groups import Group
+from lra_bench.results.names import Names
+from lra_bench.results.report import Report
+from lra_bench.results.runs import Column, Run
+from lra_bench.results.statistics import SEEDS_TO_FIND
+from lra_bench.results.summary import Cell, Row
+from lra_bench.results.tuning import Candidate
 from lra_bench.runs import State
 
-_PARAMETER_TOLERANCE = 1.1  # LRA's rule for a fair comparison.
+_TOLERANCE = 1.1  # LRA's rule for a fair comparison of sizes.
 _LISTED = 4
+_LONGEST_CAUSE = 200
 
 
 def on_all_runs(runs: Sequence[Run]) -> str:
@@ -20,51 +27,120 @@ def on_all_runs(runs: Sequence[Run]) -> str:
     return f"{words.counted(len(runs), 'run')}: {', '.join(counts)}."
 
 
-def on_task(cells: Sequence[Cell], by: Sequence[str]) -> Iterator[str]:
-    run_notes = defaultdict(list)
+def opening(report: Report, column: Column) -> str:
+    """The best mean on a task, and what the seeds can and cannot tell from it."""
+    finding, names = report.findings[column], report.names
+    if not finding.leaders:
+        return "No run has a test score."
+
+    def listed(rows: list[Row]) -> str:
+        return words.listed(list(map(names.row, rows)))
+
+    best = report.summary.cells[finding.leaders[0], column].chosen
+    score = words.score(best.test.mean, column.metric) + ("%" if column.metric == "accuracy" else "")
+    metric, extreme = names.metric(column.metric), "lowest" if column.mode == "min" else "highest"
+    if len(finding.leaders) > 1:
+        sentences = [f"{listed(finding.leaders)} share the {extreme} mean {metric}, {score}."]
+    elif finding.has_rivals:
+        sentences = [f"{listed(finding.leaders)} has the {extreme} mean {metric}, {score}."]
+    else:
+        seeds = words.counted(best.test.n, "seed")
+        sentences = [f"{listed(finding.leaders)} has a mean {metric} of {score}, from {seeds}."]
+    if best.at_chance == best.test.n:
+        sentences.append("That is no better than a trivial answer.")
+    steps = [each for cell in report.summary.cells_in(column) if (each := cell.chosen.cost["steps"])]
+    if steps and (ratio := (best.cost["steps"] or 0) / min(steps)) > _TOLERANCE:
+        sentences.append(f"That took up to {ratio:.1f} times the steps of other rows.")
+    return " ".join([*sentences, *_on_rivals(finding, listed)])
+
+
+def _on_rivals(finding: Finding, listed: Callable[[list[Row]], str]) -> Iterator[str]:
+    them = "it" if len(finding.leaders) == 1 else "them"
+    kinds = [rows for rows in (finding.behind, finding.close, finding.untested) if rows]
+
+    def rivals(rows: list[Row]) -> str:
+        return "the other rows" if len(kinds) == 1 and len(rows) > 1 else listed(rows)
+
+    if finding.behind:
+        exception = f", but not from {listed(finding.close)}" if finding.close else ""
+        yield f"The seeds tell {them} from {rivals(finding.behind)}{exception}."
+    elif finding.close:
+        yield f"The seeds cannot tell {them} from {rivals(finding.close)}."
+    if finding.untested:
+        yield f"Telling {them} from {rivals(finding.untested)} takes at least {SEEDS_TO_FIND} seeds in common."
+
+
+def on_task(cells: Sequence[Cell], names: Names) -> Iterator[str]:
     for cell in cells:
-        name = words.row_name(cell.row, by)
         for remark in filter(None, (_on_setbacks(cell), _on_choice(cell), _on_code(cell))):
-            yield f"{name}: {remark}."
-        for note in dict.fromkeys(note for run in cell.chosen.runs for note in run.notes):
-            run_notes[note].append(name)
-    for note, names in run_notes.items():
-        yield f"{words.some(names, _LISTED, ', ')}: {words.plain(note)}"
-    if any(cell.row.unchosen for cell in cells):
+            yield f"{names.row(cell.row)}: {remark}."
+    if any(cell.row.apart and cell.column.selected_on == "test" for cell in cells):
         yield "These runs have no validation score to choose by, so each setting has a row."
-    if mismatches := _mismatches([cell.chosen for cell in cells]):
-        yield f"Rows differ in {' and in '.join(mismatches)}."
-    devices = {run.device for cell in cells for run in cell.chosen.runs if run.device and run.test is not None}
+
+
+def from_records(cells: Sequence[Cell], names: Names) -> Iterator[str]:
+    """The notes that the runs themselves made, and whether their costs can be compared."""
+    rows_with = defaultdict(list)
+    for cell in cells:
+        for note in dict.fromkeys(note for run in cell.chosen.runs for note in run.notes):
+            rows_with[note].append(names.row(cell.row))
+    for note, rows in rows_with.items():
+        yield f"{words.some(rows, _LISTED, ', ')}: {words.plain(note)}"
+    devices = {run.device for cell in cells for run in cell.chosen.completed if run.device}
     if len(devices) > 1:
         yield f"Costs come from different devices: {words.plain(', '.join(sorted(devices)))}."
 
 
-def on_comparison(comparison: Comparison, by: Sequence[str]) -> str:
+def on_pretraining_costs(cells: Sequence[Cell], names: Names) -> Iterator[str]:
+    for cell in cells:
+        if steps := cell.chosen.cost["pretraining_steps"]:
+            time = words.duration(cell.chosen.cost["pretraining_seconds"])
+            yield f"{names.row(cell.row)}: steps and time include its pretraining's {steps:,.0f} steps and {time}."
+
+
+def on_comparison(comparison: Comparison, names: Names) -> str | None:
+    """Nothing if the rows' names say all."""
     differences = [
         f"{words.plain(key)} ({words.setting(ours)} against {words.setting(theirs)})"
         for key, (ours, theirs) in comparison.differing_settings.items()
+        if key not in names.by
     ]
-    differences += _mismatches([comparison.cell.chosen, comparison.baseline.chosen])
-    names = (words.row_name(cell.row, by) for cell in (comparison.cell, comparison.baseline))
-    remark = f"{' differs from '.join(names)} in {', '.join(differences) or 'no setting'}."
-    if unpaired := comparison.unpaired_seeds:
-        remark += f" Seeds completed by only one: {words.some(list(map(str, unpaired)), 10, ', ')}."
-    return remark
+    differences += mismatches([comparison.cell.chosen, comparison.baseline.chosen])
+    ours, theirs = (names.row(cell.row) for cell in (comparison.cell, comparison.baseline))
+    sentences = [f"also differs from {theirs} in {', '.join(differences)}."] if differences else []
+    if comparison.unpaired_seeds and comparison.differences:
+        lead = "" if sentences else f"against {theirs}. "
+        unpaired = words.some(list(map(str, comparison.unpaired_seeds)), 10, ", ")
+        sentences.append(f"{lead}Seeds completed by only one: {unpaired}.")
+    return " ".join([ours, *sentences]) if sentences else None
 
 
-def on_across_tasks(across: AcrossTasks, summary: Summary) -> str:
-    ours, theirs = (words.row_name(row, summary.by) for row in (across.row, across.baseline))
-    remark = f"{ours} against {theirs}, on {task_names(across.comparisons, summary)}."
+def on_across_tasks(across: AcrossTasks, names: Names) -> str:
+    ours, theirs = names.row(across.row), names.row(across.baseline)
+    sentences = [f"{ours} against {theirs}, on {task_names(across.comparisons, names)}."]
     if across.unpaired:
-        remark += f" Left out, with no seed that both completed: {task_names(across.unpaired, summary)}."
+        sentences.append(f"Left out, with no seed that both completed: {task_names(across.unpaired, names)}.")
     for name, runs in ((ours, across.runs), (theirs, across.baseline_runs)):
         if counts := words.setbacks(runs):
-            remark += f" Not counted for {name}: {', '.join(counts)}."
-    return remark + " Too few seeds to tell." * across.has_too_few_seeds
+            sentences.append(f"Not counted for {name}: {', '.join(counts)}.")
+    if across.has_too_few_seeds:
+        sentences.append("Too few seeds to tell.")
+    return " ".join(sentences)
 
 
-def task_names(comparisons: Sequence[Comparison], summary: Summary) -> str:
-    return "; ".join(words.column_name(each.cell.column, summary.columns) for each in comparisons)
+def task_names(comparisons: Sequence[Comparison], names: Names) -> str:
+    return "; ".join(names.column(each.cell.column) for each in comparisons)
+
+
+def mismatches(groups: Sequence[Group]) -> list[str]:
+    """How these are unlike in size and in budget."""
+    found = []
+    sizes, steps = ([cost for group in groups if (cost := group.cost[name])] for name in ("parameters", "steps"))
+    if sizes and max(sizes) > _TOLERANCE * min(sizes):
+        found.append(f"parameters by over 10% ({words.quantity(min(sizes))} to {words.quantity(max(sizes))})")
+    if len(set(steps)) > 1:
+        found.append(f"update budget ({min(steps):,.0f} to {max(steps):,.0f} steps)")
+    return found
 
 
 def _on_code(cell: Cell) -> str | None:
@@ -73,39 +149,63 @@ def _on_code(cell: Cell) -> str | None:
     return f"its runs used different versions of {words.plain(', '.join(edited))}" if edited else None
 
 
+def _outcomes(runs: Sequence[Run]) -> list[str]:
+    stuck = sum(run.at_chance for run in runs)
+    return ([f"{stuck:,} at chance"] if stuck else []) + words.setbacks(runs)
+
+
 def _on_setbacks(cell: Cell) -> str | None:
     group = cell.chosen
-    counts = [f"{group.at_chance:,} at chance"] * bool(group.at_chance) + words.setbacks(group.runs)
-    if not counts:
+    if not (counts := _outcomes(group.runs)):
         return None
     remark = f"of {words.counted(len(group.runs), 'run')}, {' and '.join(counts)}"
     if group.at_chance and (good := group.above_chance).n:
         mean = words.mean_and_deviation(good, cell.column.metric)
         remark += f"; the {good.n:,} that succeeded ({good.n / len(group.runs):.0%}) average {mean}"
-    return remark
+    seeds_with = defaultdict(list)
+    for run in group.runs:
+        if run.error and run.state in (State.DIVERGED, State.FAILED):
+            seeds_with[words.shortened(run.error, _LONGEST_CAUSE).rstrip(".")].append(run.seed)
+    causes = [f"{words.seeds(seeds).capitalize()}: {cause}" for cause, seeds in seeds_with.items()]
+    return ". ".join([remark, words.some(causes, _LISTED, ". ")]) if causes else remark
 
 
 def _on_choice(cell: Cell) -> str | None:
     if len(cell.candidates) == 1:
         return None
+    winner, others = cell.chosen, cell.candidates[1:]
+    if not winner.completed:
+        return f"none of its {len(cell.candidates):,} settings has a completed run"
+    # The figures that decided, where the settings do not all have the same seeds.
+    shared = frozenset.intersection(*(each.seeds for each in cell.ranking if each.group.completed))
+    is_uneven = len({frozenset(group.scores) for group in cell.candidates if group.scores}) > 1
 
-    def describe(group: Group) -> str:
-        facts = [f"val {words.score(group.val, cell.column.metric)}", f"n={len(group.scores)}"]
-        return f"{words.settings(cell.choice(group))} ({', '.join(facts)})"
+    def describe(candidate: Candidate) -> str:
+        group = candidate.group
+        values = [run.val for run in group.completed if run.val is not None and (run.seed in shared or not shared)]
+        if not values:
+            return f"{words.settings(cell.choice(group))} ({group.runs[0].state})"
+        score = words.score(sum(values) / len(values), cell.column.metric)
+        return f"{words.settings(cell.choice(group))} (val {score}, n={len(values)})"
 
-    others = cell.candidates[1:]
-    rivals = words.some(list(map(describe, others)), _LISTED)
-    remark = f"chose {describe(cell.chosen)} on validation, over {rivals}"
-    stuck = sum(group.at_chance for group in others)
-    counts = [f"{stuck:,} at chance"] * bool(stuck) + words.setbacks(run for group in others for run in group.runs)
-    return f"{remark}. Among the runs not chosen: {', '.join(counts)}" if counts else remark
-
-
-def _mismatches(groups: Sequence[Group]) -> list[str]:
-    found = []
-    sizes, steps = ([cost for group in groups if (cost := group.cost[name])] for name in ("parameters", "steps"))
-    if sizes and max(sizes) > _PARAMETER_TOLERANCE * min(sizes):
-        found.append(f"parameters by over 10% ({words.quantity(min(sizes))} to {words.quantity(max(sizes))})")
-    if len(set(steps)) > 1:
-        found.append(f"update budget ({min(steps):,.0f} to {max(steps):,.0f} steps)")
-    return found
+    chosen, *rivals = map(describe, cell.ranking)
+    sentences = [f"chose {chosen} on validation, over {words.some(rivals, _LISTED)}"]
+    if is_uneven:
+        sentences.append(
+            f"These are the scores of {words.seeds(shared)}, which all of them have"
+            if shared
+            else "They have no seed in common"
+        )
+    if winner.trial and not winner.trial.is_decided:
+        sentences.append("The search is not finished")
+    if edges := [f"the {side} {words.plain(key)}" for key, side in cell.edges.items()]:
+        sentences.append(f"The winner lies at the edge of its range, with {words.listed(edges)}")
+    if differences := mismatches(cell.candidates):
+        sentences.append(f"The settings differ in {' and in '.join(differences)}")
+    unchosen = [run for group in others for run in group.runs]
+    if counts := _outcomes(unchosen):
+        sentences.append(f"Among the runs not chosen: {', '.join(counts)}")
+    if winner.trial:
+        steps = sum(run.cost.get("steps", 0) for run in unchosen)
+        sentences.append(f"The search took another {steps:,.0f} steps")
+    return ". ".join(sentences)

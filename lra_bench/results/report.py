@@ -1,25 +1,49 @@
 """Everything that a report says, before it takes a format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from lra_bench.config.settings import KEYS
 from lra_bench.errors import UserError, suggest
 from lra_bench.results.comparison import Comparisons, compare
+from lra_bench.results.findings import Finding, find
+from lra_bench.results.names import Names
 from lra_bench.results.published import Published, published_figures
-from lra_bench.results.runs import Run
+from lra_bench.results.runs import Column, Run, is_number
 from lra_bench.results.summary import Summary, summarize
 
 _DEFAULT_BY = ("model.backbone", "model.init")
 
 
 @dataclass
+class Wording:
+    """The user's own words. None leaves the report's, and an empty title leaves a figure without one."""
+
+    names: Sequence[str] = ()  # Each as OLD=NEW.
+    title: str | None = None
+    x_label: str | None = None
+    y_label: str | None = None
+    label: str | None = None  # For LaTeX.
+
+
+@dataclass
 class Report:
     runs: list[Run]
     summary: Summary
+    names: Names
     comparisons: Comparisons | None
     published: list[Published]
     warnings: Sequence[str]
+    along: Sequence[str] = ()  # The keys on the axes of the figure of score against settings, if there is one.
+    wording: Wording = field(default_factory=Wording)
+
+    @cached_property
+    def findings(self) -> dict[Column, Finding]:
+        return {
+            column: find({cell.row: cell.chosen.scores for cell in self.summary.cells_in(column)}, column.sign)
+            for column in self.summary.columns
+        }
 
 
 def build_report(
@@ -28,25 +52,56 @@ def build_report(
     baseline: str | None = None,
     published: str = "related",
     warnings: Sequence[str] = (),
+    x: str | None = None,
+    y: str | None = None,
+    wording: Wording | None = None,
 ) -> Report:
+    wording = wording or Wording()
     known = set(KEYS).union(*(run.config for run in runs)) - {"model.layer_args"}
     # Tasks are always the columns.
     keys = [_checked(key.strip(), known, "--by") for text in by for key in text.split(",") if key.strip() != "task"]
-    keys = keys or list(_DEFAULT_BY)
-    if baseline is None:
-        summary, comparisons = summarize(runs, list(dict.fromkeys(keys))), None
-    else:
-        key, _, value = baseline.partition("=")
-        if not value or key in ("task", "seed", "train.select_on"):
-            raise UserError(
-                f"--baseline cannot be '{baseline}'. Write KEY=VALUE, such as model.init=legs. "
-                "Runs are paired within one task, seed and selection rule."
-            )
-        key = _checked(key, known, "--baseline")
-        summary = summarize(runs, list(dict.fromkeys([*keys, key])))
-        comparisons = compare(summary, key, value)
+    summary, comparisons = _summarized(runs, keys or list(_DEFAULT_BY), baseline, known)
+    names = Names(summary.by, summary.columns)
+    if wording.names:
+        metrics = {name.partition("/")[2] for run in runs for name in run.metrics}
+        names.choose(wording.names, summary.rows, known | metrics)
     backbones = {run.config["model.backbone"] for run in runs}
-    return Report(runs, summary, comparisons, published_figures(published, backbones, summary.columns), warnings)
+    figures = published_figures(published, backbones, summary.columns)
+    return Report(runs, summary, names, comparisons, figures, warnings, _axes(runs, x, y, known - {"task"}), wording)
+
+
+def _summarized(
+    runs: list[Run], keys: list[str], baseline: str | None, known: set[str]
+) -> tuple[Summary, Comparisons | None]:
+    if baseline is None:
+        return summarize(runs, list(dict.fromkeys(keys))), None
+    key, _, value = baseline.partition("=")
+    if not value or key in ("task", "seed", "train.select_on"):
+        raise UserError(
+            f"--baseline cannot be '{baseline}'. Write KEY=VALUE, such as model.init=legs. "
+            "Runs are paired within one task, seed and selection rule."
+        )
+    key = _checked(key, known, "--baseline")
+    summary = summarize(runs, list(dict.fromkeys([*keys, key])))
+    return summary, compare(summary, key, value)
+
+
+def _axes(runs: list[Run], x: str | None, y: str | None, known: set[str]) -> list[str]:
+    if x is None:
+        if y is not None:
+            raise UserError("--y needs --x: together they give the two axes of a heat map.")
+        return []
+    x = _checked(x, known, "--x")
+    if y is not None:
+        if (y := _checked(y, known, "--y")) == x:
+            raise UserError(f"--x and --y are both {x}. A heat map needs two keys.")
+        return [x, y]
+    values = {run.config.get(x) for run in runs} - {None}
+    if not values:
+        raise UserError(f"--x: {x} is unset in every run, so there is nothing to plot against.")
+    if not all(map(is_number, values)):
+        raise UserError(f"--x takes a numeric setting, and {x} is not one. Give it to --by, or add --y for a heat map.")
+    return [x]
 
 
 def _checked(key: str, known: set[str], option: str) -> str:

@@ -6,17 +6,30 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard
 
 from lra_bench import resources
 from lra_bench.config.backbones import unread_keys
 from lra_bench.config.schema import RunConfig
 from lra_bench.config.settings import flatten
+from lra_bench.results.trivial import TrivialAnswer
 from lra_bench.runs import RunRecord, State
 
 Value = str | int | float | bool | None
 
-COSTS = ("parameters", "steps", "examples_per_second", "peak_memory_bytes", "train_seconds")
+# Of a pretrained run, steps and seconds are those of all its phases, and the last two give the earlier ones' share.
+COSTS = (
+    "parameters",
+    "steps",
+    "examples_per_second",
+    "peak_memory_bytes",
+    "train_seconds",
+    "model_memory_bytes",
+    "pretraining_steps",
+    "pretraining_seconds",
+)
+PRETRAINING = "pretraining"  # A key that reports add to every config. The parent's settings stand below it.
+FROM_SCRATCH = "none"
 
 _DEFAULTS = flatten(dataclasses.asdict(RunConfig()))
 _LARGEST = 1e100  # Beyond this a score is as good as infinite, and its square would be.
@@ -32,7 +45,8 @@ def _operational_keys(instance: Any, prefix: str = "") -> set[str]:
     return keys
 
 
-_NOT_SETTINGS = _operational_keys(RunConfig()) | {"seed"}
+_NOT_SETTINGS = _operational_keys(RunConfig()) | {"seed", "train.parent", "train.parent_objective"}
+_ONE_ANSWER = ("", "classification")  # The objectives whose accuracy counts examples. Old records name none.
 
 
 @dataclass(frozen=True)
@@ -47,12 +61,33 @@ class Column:
     official: bool | None = None
     metric: str | None = None
     mode: str | None = None
+    objective: str = ""  # Of a pretraining, which is not scored on the task's own targets.
+
+    @property
+    def sign(self) -> int:
+        """-1 where a lower score is better."""
+        return -1 if self.mode == "min" else 1
 
     def fields(self) -> dict[str, Value]:
         return dict(vars(self))
 
     def could_be(self, other: "Column") -> bool:
         return all(value is None or value == vars(other)[name] for name, value in vars(self).items())
+
+
+class Study(NamedTuple):
+    name: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A setting's part in the search of one cell of a tuned study."""
+
+    search: object  # Equal for the candidates of one search.
+    is_decided: bool
+    has_won: bool
+    edges: dict[str, str]  # The keys at whose lowest or highest it lies.
 
 
 @dataclass
@@ -66,49 +101,105 @@ class Run:
     test: float | None = None  # Of a completed run only.
     metrics: dict[str, float | None] = field(default_factory=dict)  # Every score, named as in "test/loss".
     at_chance: bool = False
-    chance: float | None = None
+    trivial: TrivialAnswer | None = None
     cost: dict[str, float] = field(default_factory=dict)
     device: str | None = None
     code: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     error: str | None = None
+    description: str = ""  # Of its task.
+    parent: "Run | None" = None  # As far as the run's own record tells of it.
+    studies: tuple[Study, ...] = ()
+    trial: Trial | None = None
 
     def __post_init__(self) -> None:
         self.seed: int = _typed(self.config, "seed", int, required=True)
+        self.add_settings({PRETRAINING: FROM_SCRATCH})
+
+    def add_settings(self, settings: Mapping[str, Value]) -> None:
+        self.config |= settings
         # What the run shares with its other seeds.
         self.settings = frozenset(item for item in self.config.items() if item[0] not in _NOT_SETTINGS)
 
 
+def is_number(value: Value) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < _LARGEST
+
+
 def planned_run(name: str, state: State, config: Mapping[str, Any]) -> Run:
     flat = _flat_config(config)
-    return Run(name, state, flat, Column(_task_name(config), str(flat["train.select_on"])))
+    return Run(name, state, flat, Column(_task_name(config), str(flat["train.select_on"]), objective=_objective(flat)))
 
 
 def recorded_run(record: RunRecord, folder: Path) -> Run:
     """Raises ValueError, with the cause, if the record makes no sense."""
-    config, column = _flat_config(record.config), _column(record)
+    config = _flat_config(record.config)
     run = Run(
         record.name,
         record.status,
         config,
-        column,
+        _column(record, config),
         folder,
-        chance=_number(record.data, "chance"),
-        cost={name: value for name in COSTS if (value := _number(record.cost, name)) is not None},
+        trivial=_trivial_answer(record),
+        cost=_cost(record.cost),
         device=_typed(record.environment, "device", str),
         code={path: str(digest) for path, digest in record.code.items()},
         notes=tuple(map(str, record.notes)),
         error=record.error and str(record.error),
+        description=_typed(record.task, "description", str) or "",
+        parent=_parent(record.parent),
     )
     if record.status == State.COMPLETED:
-        val, test = (_scores(record, split, str(column.metric)) for split in ("val", "test"))
-        run.val, run.test = (_number(scores, str(column.metric)) for scores in (val, test))
-        for split, scores in (("val", val), ("test", test)):
-            run.metrics |= {f"{split}/{name}": _number(scores, name) for name in scores}
-        run.at_chance = run.test is not None and _is_at_chance(test, run.chance)
-        if run.test is None:
-            run.state = State.DIVERGED
+        _add_scores(run, record)
+    elif record.status == State.PAUSED:
+        run.val = _number(_typed(record.metrics, "val", dict) or {}, str(run.column.metric))
     return run
+
+
+def _add_scores(run: Run, record: RunRecord) -> None:
+    metric = str(run.column.metric)
+    val, test = (_scores(record, split, metric) for split in ("val", "test"))
+    run.val, run.test = _number(val, metric), _number(test, metric)
+    for split, scores in (("val", val), ("test", test)):
+        run.metrics |= {f"{split}/{name}": _number(scores, name) for name in scores}
+    if run.test is None and metric not in (_typed(record.undefined, "test", dict) or {}):
+        run.state, run.error = State.DIVERGED, f"Its test {metric} is not finite."
+    if run.test is not None and run.trivial:
+        guesses = (_number(test, "examples") or 0) if record.objective in _ONE_ANSWER else 0
+        run.at_chance = run.trivial.matches(run.test, metric, run.column.mode, guesses)
+    if record.data.get("chance") == 1:
+        run.notes += ("The test split holds one class only, so its accuracy says nothing.",)
+
+
+def _trivial_answer(record: RunRecord) -> TrivialAnswer | None:
+    """A released record has only `chance`. That names the test split's commonest class, and so is the higher bar."""
+    stated = _typed(record.baseline, "test", dict) or {}
+    scores = {name: value for name in stated if (value := _number(stated, name)) is not None}
+    if (chance := _number(record.data, "chance")) and 0 < chance <= 1:
+        scores["accuracy"] = max(chance, scores.get("accuracy", 0))
+    return TrivialAnswer(_typed(record.baseline, "name", str) or TrivialAnswer.name, scores) if scores else None
+
+
+def _cost(section: Mapping[str, Any]) -> dict[str, float]:
+    return {name: value for name in COSTS if (value := _number(section, name)) is not None}
+
+
+def _parent(section: Mapping[str, Any]) -> Run | None:
+    if not section:
+        return None
+    name, config = _typed(section, "name", str, required=True), _typed(section, "config", dict, required=True)
+    parent = planned_run(name, State.COMPLETED, config)
+    parent.cost = _cost(_typed(section, "cost", dict) or {})
+    parent.parent = _parent(_typed(section, "parent", dict) or {})
+    return parent
+
+
+def _objective(config: Mapping[str, Value]) -> str:
+    """Hiding more makes another problem, whose loss cannot be set against the first."""
+    objective, rate = config.get("train.objective"), config.get("train.mask_rate")
+    if objective and is_number(rate):
+        return f"{100 * rate:g}% {objective}"
+    return str(objective or "")
 
 
 def _flat_config(config: Mapping[str, Any]) -> dict[str, Value]:
@@ -131,7 +222,7 @@ def _task_name(config: Mapping[str, Any]) -> str:
     return PurePath(reference).stem if resources.is_path(reference) else reference
 
 
-def _column(record: RunRecord) -> Column:
+def _column(record: RunRecord, config: Mapping[str, Value]) -> Column:
     metric, mode = _typed(record.selection, "metric", str), _typed(record.selection, "mode", str)
     if record.status == State.COMPLETED and metric is None:
         metric = "accuracy"
@@ -139,16 +230,16 @@ def _column(record: RunRecord) -> Column:
         mode = "max" if metric == "accuracy" else "min"
     if mode not in (None, "max", "min"):
         raise ValueError(f"its selection mode is {mode!r}")
-    configured = (_typed(record.config, "train", dict) or {}).get("select_on", "val")
     return Column(
         task=_typed(record.task, "name", str) or _task_name(record.config),
-        selected_on=_typed(record.selection, "split", str) or str(configured),
+        selected_on=_typed(record.selection, "split", str) or str(config["train.select_on"]),
         version=_typed(record.task, "version", int),
         digest=_typed(record.task, "digest", str),
         fingerprint=_typed(record.data, "fingerprint", str),
         official=_typed(record.data, "official", bool),
         metric=metric,
         mode=mode,
+        objective=_objective(config),
     )
 
 
@@ -159,15 +250,6 @@ def _scores(record: RunRecord, split: str, metric: str) -> dict[str, Any]:
     if not 0 <= (_number(scores, "accuracy") or 0) <= 1:
         raise ValueError(f"metrics.{split}.accuracy is not from 0 to 1")
     return scores
-
-
-def _is_at_chance(scores: dict[str, Any], chance: float | None) -> bool:
-    """No more than one point, or three standard errors of a guess, above naming the commonest class."""
-    accuracy, examples = _number(scores, "accuracy"), _number(scores, "examples") or 0
-    if accuracy is None or chance is None or not 0 < chance < 1:
-        return False
-    standard_error = math.sqrt(chance * (1 - chance) / examples) if examples >= 1 else 0
-    return accuracy <= chance + max(0.01, 3 * standard_error)
 
 
 def _typed(section: Mapping[str, Any], key: str, kind: Any, required: bool = False) -> Any:

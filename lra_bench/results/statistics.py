@@ -1,5 +1,6 @@
 """Estimates over seeds. NumPy and SciPy are imported where they are needed, as they are slow to load."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -7,7 +8,10 @@ from dataclasses import dataclass
 
 Scores = Sequence[float]
 
-_CONFIDENCE = 0.95
+LEVEL = 0.05
+SEEDS_TO_FIND = 3  # With fewer, no difference is believed.
+
+_CONFIDENCE = 1 - LEVEL
 _RESAMPLES = 10_000
 _ROUNDING = 1e-9
 
@@ -21,6 +25,12 @@ class Estimate:
     std: float | None = None
     low: float | None = None
     high: float | None = None
+
+    def within(self, lowest: float, highest: float) -> "Estimate":
+        """Cut the interval to where the mean can lie, which costs it no coverage."""
+        if self.low is None or self.high is None:
+            return self
+        return dataclasses.replace(self, low=max(self.low, lowest), high=min(self.high, highest))
 
 
 def estimate(values: Scores) -> Estimate:

@@ -1,75 +1,42 @@
 """Sort runs into rows and columns, and choose each cell's hyperparameters on validation."""
 
-import math
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from lra_bench.results.runs import COSTS, Column, Run, Value
-from lra_bench.results.statistics import Estimate, estimate
-from lra_bench.runs import State
+from lra_bench.results import tuning
+from lra_bench.results.groups import Group, differing_keys
+from lra_bench.results.runs import FROM_SCRATCH, PRETRAINING, Column, Run, Value
+from lra_bench.results.trivial import TrivialAnswer
 
 LRA_TASKS = ("listops", "text", "retrieval", "image", "pathfinder", "pathx")
+
+Point = tuple[Value, ...]
 
 
 class Row(NamedTuple):
     values: tuple[Value, ...]  # One for each key that the report is by.
-    # Runs selected on test have no validation score to choose by, so each setting gets a row.
-    unchosen: tuple[tuple[str, Value], ...] = ()
-
-
-@dataclass
-class Group:
-    """Runs that differ only in their seed."""
-
-    runs: list[Run]
-
-    @cached_property
-    def settings(self) -> dict[str, Value]:
-        return dict(sorted(self.runs[0].settings))
-
-    @cached_property
-    def scores(self) -> dict[int, float]:
-        """The test score of each completed seed."""
-        return {run.seed: run.test for run in self.runs if run.test is not None}
-
-    @cached_property
-    def test(self) -> Estimate:
-        return estimate(list(self.scores.values()))
-
-    @cached_property
-    def above_chance(self) -> Estimate:
-        return estimate([run.test for run in self.runs if run.test is not None and not run.at_chance])
-
-    @cached_property
-    def val(self) -> float | None:
-        values = [run.val for run in self.runs if run.val is not None and run.test is not None]
-        return statistics.fmean(values) if values else None
-
-    @cached_property
-    def cost(self) -> dict[str, float | None]:
-        """Medians over the completed runs."""
-        costs = [run.cost for run in self.runs if run.test is not None]
-        measured = {name: [cost[name] for cost in costs if name in cost] for name in COSTS}
-        return {name: statistics.median(values) if values else None for name, values in measured.items()}
-
-    @property
-    def at_chance(self) -> int:
-        return sum(run.at_chance for run in self.runs)
+    # The settings that keep it apart from other runs with those values, as nothing may be chosen over them.
+    apart: tuple[tuple[str, Value], ...] = ()
 
 
 @dataclass
 class Cell:
     row: Row
     column: Column
-    candidates: list[Group]  # Best on validation first.
+    ranking: list[tuning.Candidate]  # Best on validation first.
+    point: Point = ()  # Where it lies along the axes of a figure.
 
     @property
     def chosen(self) -> Group:
-        return self.candidates[0]
+        return self.ranking[0].group
+
+    @cached_property
+    def candidates(self) -> list[Group]:
+        return [each.group for each in self.ranking]
 
     @property
     def runs(self) -> list[Run]:
@@ -78,6 +45,10 @@ class Cell:
     @cached_property
     def tuned_keys(self) -> list[str]:
         return differing_keys(self.candidates)
+
+    @cached_property
+    def edges(self) -> dict[str, str]:
+        return tuning.edges(self.chosen, self.candidates)
 
     def choice(self, group: Group) -> dict[str, Value]:
         return {key: group.settings.get(key) for key in self.tuned_keys}
@@ -88,6 +59,7 @@ class Average:
     mean: float
     selected_on_test: bool
     runs: list[Run]
+    scores: dict[int, float]  # The average of each seed that completed on all six.
 
 
 @dataclass
@@ -99,6 +71,11 @@ class Summary:
 
     def cells_in(self, column: Column) -> list[Cell]:
         return [self.cells[row, column] for row in self.rows if (row, column) in self.cells]
+
+    def trivial_answer(self, column: Column) -> TrivialAnswer | None:
+        """The fullest that any run recorded: a released record knows only its accuracy."""
+        answers = (run.trivial for cell in self.cells_in(column) for run in cell.runs if run.trivial)
+        return max(answers, key=lambda answer: len(answer.scores), default=None)
 
     @cached_property
     def lra_averages(self) -> dict[Row, Average]:
@@ -115,63 +92,70 @@ class Summary:
                 if (cell := self.cells.get((row, column))) and cell.chosen.scores:
                     cells.setdefault(column.task, cell)
             if len(cells) == len(LRA_TASKS):
+                scores = [cell.chosen.scores for cell in cells.values()]
+                seeds = set.intersection(*map(set, scores))
                 averages[row] = Average(
                     statistics.fmean(cell.chosen.test.mean or 0 for cell in cells.values()),
                     any(cell.column.selected_on == "test" for cell in cells.values()),
                     [run for cell in cells.values() for run in cell.chosen.runs],
+                    {seed: statistics.fmean(task[seed] for task in scores) for seed in seeds},
                 )
         return averages
 
 
-def summarize(runs: Iterable[Run], by: Sequence[str]) -> Summary:
-    seeds: dict[tuple[Row, Column], dict[object, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    runs = list(runs)
-    # A label plays no part in a run's name, so some seeds may have been trained without it.
-    labels = {run.settings: label for run in runs if (label := run.config.get("model.label"))}
-    for run in runs:
-        shown = run.config | {"model.backbone": labels.get(run.settings, run.config["model.backbone"])}
-        seeds[Row(tuple(map(shown.get, by))), run.column][run.settings].append(run)
-    cells = {}
-    for (row, column), grouped in seeds.items():
-        cell = Cell(row, column, _ranked(list(map(Group, grouped.values())), column))
-        if column.selected_on == "test":
-            for group in cell.candidates:
-                own_row = Row(row.values, tuple(cell.choice(group).items()))
-                cells[own_row, column] = Cell(own_row, column, [group])
-        else:
-            cells[row, column] = cell
-    rows = sorted({row for row, _ in cells}, key=lambda row: (list(map(_order, row.values)), str(row.unchosen)))
-    return Summary(tuple(by), rows, sorted({column for _, column in cells}, key=_column_order), cells)
+def summarize(runs: Sequence[Run], by: Sequence[str]) -> Summary:
+    cells = {(cell.row, cell.column): cell for cell in sort_into_cells(runs, by)}
+    columns = sorted({column for _, column in cells}, key=_column_order)
+    return Summary(tuple(by), in_order(row for row, _ in cells), columns, cells)
 
 
-def differing_keys(groups: Sequence[Group]) -> list[str]:
-    settings = [group.runs[0].settings for group in groups]
-    return sorted({key for key, _ in frozenset.union(*settings) - frozenset.intersection(*settings)})
+def sort_into_cells(runs: Sequence[Run], by: Sequence[str], along: Sequence[str] = ()) -> Iterator[Cell]:
+    """A cell for each row and column, and for each point that the keys `along` take there."""
+    for (row, column), points in _seeds_together(runs, by, along).items():
+        # The same keys at every point, so that a row's line runs through them all.
+        keys = sorted({key for groups in points.values() for key in tuning.keys_kept_apart(groups, column)})
+        for point, groups in points.items():
+            rivals = defaultdict(list)
+            for group in groups:
+                rivals[tuple((key, group.settings.get(key)) for key in keys)].append(group)
+            for apart, candidates in rivals.items():
+                yield Cell(Row(row.values, row.apart + apart), column, tuning.ranked(candidates, column), point)
 
 
-def count_states(runs: Iterable[Run]) -> dict[str, int]:
-    counts = Counter(run.state for run in runs)
-    return {state.value: counts[state] for state in State}
+def in_order(rows: Iterable[Row]) -> list[Row]:
+    def position(row: Row) -> tuple[object, ...]:
+        return list(map(value_order, row.values)), [(key, value_order(value)) for key, value in row.apart]
+
+    return sorted(set(rows), key=position)
 
 
-def is_official_accuracy(column: Column) -> bool:
-    return bool(column.official) and column.metric == "accuracy"
-
-
-def shortfall(group: Group, column: Column) -> float:
-    """A key that sorts the best on validation first."""
-    return math.inf if group.val is None else group.val if column.mode == "min" else -group.val
-
-
-def _ranked(groups: list[Group], column: Column) -> list[Group]:
-    return sorted(groups, key=lambda group: (shortfall(group, column), -len(group.scores), str(group.settings)))
-
-
-def _order(value: Value) -> tuple[bool, float, str]:
+def value_order(value: Value) -> tuple[bool, float, str]:
     """Numbers by size, then the rest by name."""
     return (False, value, "") if isinstance(value, int | float) else (True, 0, value or "")
 
 
+def is_official_accuracy(column: Column) -> bool:
+    return bool(column.official) and column.metric == "accuracy" and not column.objective
+
+
+def _seeds_together(
+    runs: Sequence[Run], by: Sequence[str], along: Sequence[str]
+) -> dict[tuple[Row, Column], dict[Point, list[Group]]]:
+    # A label plays no part in a run's name, so some seeds may have been trained without it.
+    labels = {run.settings: label for run in runs if (label := run.config.get("model.label"))}
+    seeds = defaultdict(list)
+    for run in runs:
+        shown = run.config | {"model.backbone": labels.get(run.settings, run.config["model.backbone"])}
+        is_unsaid = shown[PRETRAINING] != FROM_SCRATCH and PRETRAINING not in (*by, *along)
+        row = Row(tuple(map(shown.get, by)), ((PRETRAINING, shown[PRETRAINING]),) if is_unsaid else ())
+        seeds[row, run.column, tuple(map(shown.get, along)), run.settings].append(run)
+    found: dict[tuple[Row, Column], dict[Point, list[Group]]] = defaultdict(lambda: defaultdict(list))
+    for (row, column, point, _), together in seeds.items():
+        found[row, column][point].append(Group(together))
+    return found
+
+
 def _column_order(column: Column) -> tuple[object, ...]:
     position = LRA_TASKS.index(column.task) if column.task in LRA_TASKS else len(LRA_TASKS)
-    return position, column.task, column.selected_on == "test", not column.official, repr(column)
+    flaws = column.selected_on == "test", not column.official
+    return column.objective, position, column.task, flaws, repr(column)

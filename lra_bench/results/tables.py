@@ -1,109 +1,163 @@
-"""A report as tables of text, which each format for people only has to escape and lay out."""
+"""The tables of a report: the overview, each task's scores and other metrics, and the comparisons."""
 
+import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from string import ascii_lowercase
+from typing import Literal
 
-from lra_bench.results import remarks, words
+from lra_bench.results import layout, remarks, words
 from lra_bench.results.comparison import Comparisons
+from lra_bench.results.findings import Finding, find
+from lra_bench.results.groups import Group
+from lra_bench.results.layout import Field, Mark, ReportTable
 from lra_bench.results.published import CHANCE, SELECTED_ON_TEST, Published
 from lra_bench.results.report import Report
 from lra_bench.results.runs import Column
-from lra_bench.results.summary import Average, Cell, Group, Row, Summary
+from lra_bench.results.summary import Average, Cell, Row
 
-_ON_TEST = "†"
-_ON_TEST_LEGEND = f"{_ON_TEST} Includes a score selected on test."
+Form = Literal["full", "brief", "paper"]
 
-
-class Field(NamedTuple):
-    text: str
-    order: float | None = None  # What the page sorts by.
+_MOST_TUNED_COLUMNS = 3
+_TRIVIAL = "trivial answer"
 
 
-@dataclass
-class ReportTable:
-    """The first column names the rows. Only a heading may hold line breaks."""
-
-    title: str
-    headings: list[str]
-    rows: list[list[Field]]
-    notes: list[str] = field(default_factory=list)
-    published: list[list[Field]] = field(default_factory=list)
-    column: Column | None = None  # Set on the table of one task's scores.
-
-
-def tables(report: Report) -> Iterator[ReportTable]:
-    summary = report.summary
-    has_overview = len(summary.columns) > 1
+def tables(report: Report, form: Form = "full") -> Iterator[ReportTable]:
+    """The brief form has no timings, and fits 80 columns. A paper's overview gives the usual count of seeds once."""
+    columns, is_brief = report.summary.columns, form == "brief"
+    # A pretraining is no task of the study.
+    tasks = [column for column in columns if not column.objective]
+    has_overview = len(tasks) > 1
     if has_overview:
-        yield _overview(report)
-    for column in summary.columns:
-        yield _task_table(summary, column, [] if has_overview else report.published)
-    if report.comparisons:
-        for column in summary.columns:
-            if table := _comparison_table(summary, report.comparisons, column):
-                yield table
-        if report.comparisons.across_tasks:
-            yield _across_tasks_table(summary, report.comparisons)
+        yield _overview(report, tasks, _usual_seeds(report) if form == "paper" else None)
+    for column in columns:
+        yield _task_table(report, column, [] if has_overview or column.objective else report.published, is_brief)
+        if not is_brief and (table := _metrics_table(report, column)):
+            yield table
+        if report.comparisons and (table := _comparison_table(report, report.comparisons, column)):
+            yield table
+    if report.comparisons and report.comparisons.across_tasks:
+        yield _across_tasks_table(report, report.comparisons)
 
 
-def _overview(report: Report) -> ReportTable:
-    summary, averages = report.summary, report.summary.lra_averages
-    columns = summary.columns
+def _overview(report: Report, columns: list[Column], unsaid_seeds: int | None) -> ReportTable:
+    summary, names, averages = report.summary, report.names, report.summary.lra_averages
+    on_average = find({row: average.scores for row, average in averages.items()})
+    caveats = _caveat_marks(report.published)
+    are_all_tuned = all(cell.tuned_keys for column in columns for cell in summary.cells_in(column))
+
+    def score(cell: Cell | None) -> Field:
+        if cell is None:
+            return Field("")
+        shown = _with_tuning(_score(cell, report.findings[cell.column]), cell, are_all_tuned)
+        seeds = _seeds(cell.chosen)
+        return shown if seeds.text == str(unsaid_seeds) else _followed_by(shown, seeds)
 
     def measured(row: Row) -> list[Field]:
-        entries = [_name(row, summary), *(_brief(summary.cells.get((row, column))) for column in columns)]
-        return entries + [_average(averages.get(row))] * bool(averages)
+        entries = [score(summary.cells.get((row, column))) for column in columns]
+        if averages:
+            entries.append(_average(averages.get(row))._replace(standing=on_average.standing(row)))
+        return [_name(report, row), *entries]
 
     def published(figures: Published) -> list[Field]:
-        entries = [Field(figures.model), *(_published_score(figures, column) for column in columns)]
-        return entries + [_accuracy(figures.average, on_test=True)] * bool(averages)
+        entries = [_published_score(figures, column, caveats) for column in columns]
+        if averages:
+            entries.append(_with_caveat(_accuracy(figures.average, True), figures.caveats.get("average"), caveats))
+        return [Field(figures.model), *entries]
 
-    headings = ["\n".join(words.column_lines(column, columns)) for column in columns]
-    table = ReportTable(
-        "Test scores: mean ± deviation (seeds), accuracy in %",
-        [words.row_heading(summary.by), *headings, *["LRA average"] * bool(averages)],
-        list(map(measured, summary.rows)),
+    headings = ["\n".join(names.column_lines(column)) for column in columns]
+    if averages:
+        headings.append("LRA average")
+    in_percent = ", accuracy in %" if any(column.metric == "accuracy" for column in columns) else ""
+    seeds = "(seeds)" if unsaid_seeds is None else f"over {words.counted(unsaid_seeds, 'seed')} (or as in brackets)"
+    key = ["Every row was tuned on validation."] if are_all_tuned else []
+    if uneven := [each for each in columns if remarks.mismatches([cell.chosen for cell in summary.cells_in(each)])]:
+        key.append(f"Rows differ in size or in steps on {words.some(list(map(names.column, uneven)), 10)}.")
+    return ReportTable(
+        f"Test scores: mean ± deviation {seeds}{in_percent}",
+        [names.row_heading, *headings],
+        [measured(row) for row in summary.rows if any((row, column) in summary.cells for column in columns)],
+        "overview",
         published=list(map(published, report.published)),
+        key=key + _sources(report.published),
     )
-    chosen = [cell.chosen for cell in summary.cells.values()]
-    legends = {
-        "(k/n) Only k of the n runs completed.": any(len(group.scores) < len(group.runs) for group in chosen),
-        "! Includes runs stuck at chance.": any(group.at_chance for group in chosen),
-        "Some settings were chosen on validation; each task's table says which.": any(
-            cell.tuned_keys for cell in summary.cells.values()
-        ),
-    }
-    table.notes = [legend for legend, applies in legends.items() if applies] + _sources(table, report.published)
-    return table
 
 
-def _task_table(summary: Summary, column: Column, published: list[Published]) -> ReportTable:
-    cells = summary.cells_in(column)
-    headings = ["accuracy %" if column.metric == "accuracy" else words.plain(column.metric or "score")]
-    headings += ["95% interval", "n", "params", "steps", "ex/s", "memory", "time"]
+def _task_table(report: Report, column: Column, published: list[Published], is_brief: bool) -> ReportTable:
+    cells, names = report.summary.cells_in(column), report.names
+    keys = list(dict.fromkeys(key for cell in cells for key in cell.tuned_keys))
+    keys = keys if len(keys) <= _MOST_TUNED_COLUMNS else []
+    means = [_score(cell, report.findings[column]) for cell in cells]
+    scores = {_metric_heading(report, column.metric): means if keys else list(map(_with_tuning, means, cells))}
+    tests = [cell.chosen.test for cell in cells]
+    if not is_brief and any(test.low is not None for test in tests):
+        scores["95% interval"] = [Field(words.interval(test, column.metric), test.low) for test in tests]
+    scores["n"] = [_seeds(cell.chosen) for cell in cells]
+    chosen = {key: [_chosen_value(cell, key) for cell in cells] for key in keys}
+    costs = _costs([cell.chosen for cell in cells], is_brief)
+    headings = [*scores, *map(names.key, chosen), *costs]
+    blanks, caveats = [Field("")] * (len(headings) - 1), _caveat_marks(published)
+    entries = zip(cells, *scores.values(), *chosen.values(), *costs.values(), strict=True)
     table = ReportTable(
-        words.column_name(column, summary.columns),
-        [words.row_heading(summary.by), *headings],
-        [[_name(cell.row, summary), *_details(cell.chosen, column)] for cell in cells],
-        published=[
-            [Field(figures.model), _published_score(figures, column), *[Field("")] * (len(headings) - 1)]
-            for figures in published
-        ],
-        column=column,
+        names.column(column),
+        [names.row_heading, *headings],
+        [[_name(report, cell.row), *fields] for cell, *fields in entries],
+        "scores",
+        column,
+        remarks.opening(report, column),
+        published=[[Field(each.model), _published_score(each, column, caveats), *blanks] for each in published],
+        notes=list(remarks.on_task(cells, names)),
+        first_cost=1 + len(scores) + len(chosen),
     )
-    table.notes = [*remarks.on_task(cells, summary.by), *_sources(table, published)]
+    if (trivial := report.summary.trivial_answer(column)) and column.metric in trivial.scores:
+        table.trivial = [[Field(_TRIVIAL), Field(words.score(trivial.scores[column.metric], column.metric)), *blanks]]
+        table.key.append(f"The {_TRIVIAL} is {words.plain(trivial.name)}.")
+    if differences := remarks.mismatches([cell.chosen for cell in cells]):
+        table.key.append(f"Rows differ in {' and in '.join(differences)}.")
+    if keys:
+        table.key.append(f"Chosen on validation: {words.listed(list(map(names.key, keys)))}.")
+    if not is_brief:
+        table.notes += [*remarks.on_pretraining_costs(cells, names), *remarks.from_records(cells, names)]
+        if any(cell.chosen.cost["pretraining_steps"] for cell in cells):
+            table.key.append("Steps and time count pretraining too.")
+    table.key += _sources(published)
     return table
 
 
-def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column) -> ReportTable | None:
+def _metrics_table(report: Report, column: Column) -> ReportTable | None:
+    """Whatever was scored beside the task's main metric and the loss."""
+    cells, trivial = report.summary.cells_in(column), report.summary.trivial_answer(column)
+    scored = dict.fromkeys(name.partition("/")[2] for cell in cells for run in cell.chosen.runs for name in run.metrics)
+    if not (metrics := [name for name in scored if name not in (column.metric, "loss", "examples")]):
+        return None
+
+    def scores(group: Group) -> Iterator[Field]:
+        for metric in metrics:
+            yield Field(words.mean_and_deviation(found := group.test_of(metric), metric), found.mean)
+
+    table = ReportTable(
+        f"{report.names.column(column)}: other test metrics",
+        [report.names.row_heading, *(_metric_heading(report, metric) for metric in metrics)],
+        [[_name(report, cell.row), *scores(cell.chosen)] for cell in cells],
+        "metrics",
+        column,
+    )
+    if trivial and trivial.scores.keys() & metrics:
+        table.trivial = [[Field(_TRIVIAL), *(Field(words.score(trivial.scores.get(each), each)) for each in metrics)]]
+    return table
+
+
+def _comparison_table(report: Report, comparisons: Comparisons, column: Column) -> ReportTable | None:
+    names = report.names
     found = [each for each in comparisons.on_tasks if each.cell.column == column]
-    unmatched = [words.row_name(cell.row, summary.by) for cell in comparisons.unmatched if cell.column == column]
+    unmatched = [names.row(cell.row) for cell in comparisons.unmatched if cell.column == column]
     if not found and not unmatched:
         return None
     rows = [
         [
-            _name(each.cell.row, summary),
+            _name(report, each.cell.row),
+            _name(report, each.baseline.row).marked(
+                layout.UNLIKE, remarks.mismatches([each.cell.chosen, each.baseline.chosen])
+            ),
             Field(words.score(each.difference.mean, column.metric, "+"), each.difference.mean),
             Field(words.interval(each.difference, column.metric, "+"), each.difference.low),
             Field(str(each.difference.n), each.difference.n),
@@ -112,96 +166,144 @@ def _comparison_table(summary: Summary, comparisons: Comparisons, column: Column
         ]
         for each in found
     ]
-    notes = [remarks.on_comparison(each, summary.by) for each in found]
-    if unmatched:
-        notes.append(f"No matching baseline for {words.some(unmatched, 10, ', ')}.")
-    task = words.column_name(column, summary.columns)
     return ReportTable(
-        f"{task}: against {words.plain(comparisons.baseline)}, paired by seed",
-        [words.row_heading(summary.by), "difference", "95% interval", "pairs", "p (Holm)", "verdict"],
+        f"{names.column(column)}: each row minus its baseline, paired by seed",
+        [names.row_heading, "baseline", "diff.", "95% interval", "n", "p\n(Holm)", "verdict"],
         rows,
-        notes,
+        "comparison",
+        column,
+        key=[f"No matching baseline for {words.some(unmatched, 10, ', ')}."] if unmatched else [],
+        notes=[note for each in found if (note := remarks.on_comparison(each, names))],
+        text_columns=2,
     )
 
 
-def _across_tasks_table(summary: Summary, comparisons: Comparisons) -> ReportTable:
-    rows, notes = [], []
-    for each in comparisons.across_tasks:
-        used = len(each.comparisons)
-        rows.append(
-            [
-                _name(each.row, summary),
-                Field(_share(used, used + len(each.unpaired)), used),
-                Field(words.score(each.difference.mean, "accuracy", "+"), each.difference.mean),
-                Field(words.interval(each.difference, "accuracy", "+"), each.difference.low),
-                Field(f"{each.probability_of_improvement:.2f}", each.probability_of_improvement),
-            ]
-        )
-        notes.append(remarks.on_across_tasks(each, summary))
+def _across_tasks_table(report: Report, comparisons: Comparisons) -> ReportTable:
+    rows = [
+        [
+            _name(report, each.row),
+            _name(report, each.baseline),
+            _share(len(each.comparisons), len(each.comparisons) + len(each.unpaired), layout.LEFT_OUT),
+            Field(words.score(each.difference.mean, "accuracy", "+"), each.difference.mean),
+            Field(words.interval(each.difference, "accuracy", "+"), each.difference.low).marked(
+                layout.TOO_FEW_SEEDS, each.has_too_few_seeds and each.difference.low is not None
+            ),
+            Field(f"{each.probability_of_improvement:.2f}", each.probability_of_improvement),
+        ]
+        for each in comparisons.across_tasks
+    ]
     return ReportTable(
-        f"Across tasks: against {words.plain(comparisons.baseline)}, by a stratified bootstrap",
-        [words.row_heading(summary.by), "tasks", "difference", "95% interval", "P(improvement)"],
+        "Across tasks: each row minus its baseline, by a stratified bootstrap",
+        [report.names.row_heading, "baseline", "tasks", "diff.", "95% interval", "P(improvement)"],
         rows,
-        notes,
+        "across-tasks",
+        key=["P(improvement) is the chance that a run of the row beats a run of its baseline, averaged over tasks."],
+        notes=[remarks.on_across_tasks(each, report.names) for each in comparisons.across_tasks],
+        text_columns=2,
     )
 
 
-def _name(row: Row, summary: Summary) -> Field:
-    first = row.values[0]
-    return Field(words.row_name(row, summary.by), first if isinstance(first, float) else None)
+def _name(report: Report, row: Row) -> Field:
+    return Field(report.names.row(row))
 
 
-def _share(part: int, whole: int) -> str:
-    return str(part) if part == whole else f"{part}/{whole}"
+def _metric_heading(report: Report, metric: str | None) -> str:
+    return report.names.metric(metric) + (" %" if metric == "accuracy" else "")
 
 
-def _seeds(group: Group) -> str:
-    return _share(len(group.scores), len(group.runs))
+def _score(cell: Cell, finding: Finding) -> Field:
+    test = cell.chosen.test
+    score = Field(words.mean_and_deviation(test, cell.column.metric), test.mean, (), finding.standing(cell.row))
+    return score.marked(layout.AT_CHANCE, cell.chosen.at_chance)
+
+
+def _with_tuning(score: Field, cell: Cell, are_all_tuned: bool = False) -> Field:
+    if cell.edges:
+        return score.marked(layout.AT_EDGE)
+    return score.marked(layout.TUNED, cell.tuned_keys and cell.chosen.scores and not are_all_tuned)
+
+
+def _usual_seeds(report: Report) -> int:
+    return statistics.mode(len(cell.chosen.runs) for cell in report.summary.cells.values())
+
+
+def _followed_by(score: Field, count: Field) -> Field:
+    return score._replace(text=f"{score.text} ({count.text})", marks=score.marks + count.marks)
+
+
+def _share(part: int, whole: int, mark: Mark) -> Field:
+    return Field(str(part), part) if part == whole else Field(f"{part}/{whole}", part, (mark,))
+
+
+def _seeds(group: Group) -> Field:
+    return _share(len(group.scores), len(group.runs), layout.INCOMPLETE)
+
+
+def _chosen_value(cell: Cell, key: str) -> Field:
+    if key not in cell.tuned_keys or not cell.chosen.completed:
+        return Field("")
+    value = cell.chosen.settings.get(key)
+    return Field(words.setting(value), value if isinstance(value, int | float) else None).marked(
+        layout.AT_EDGE, key in cell.edges
+    )
+
+
+def _costs(groups: list[Group], is_brief: bool) -> dict[str, list[Field]]:
+    def column(name: str, unit: str = "") -> list[Field]:
+        return [Field(words.quantity(group.cost[name], unit), group.cost[name]) for group in groups]
+
+    costs = {"params": column("parameters"), "steps": column("steps")}
+    if is_brief:
+        return costs
+    costs["ex/s"] = column("examples_per_second")
+    if any(group.cost["peak_memory_bytes"] for group in groups) and not any(
+        group.cost["model_memory_bytes"] for group in groups
+    ):
+        costs["process\nmemory"] = column("peak_memory_bytes", "B")
+    else:
+        costs["memory"] = column("model_memory_bytes", "B")
+    seconds = [group.cost["train_seconds"] for group in groups]
+    return costs | {"time": [Field(words.duration(each), each) for each in seconds]}
 
 
 def _average(average: Average | None) -> Field:
     if average is None:
         return Field("")
-    completed, planned = sum(run.test is not None for run in average.runs), len(average.runs)
-    marks = "!" * any(run.at_chance for run in average.runs) + f" ({completed}/{planned})" * (completed < planned)
-    return Field(_accuracy(average.mean, average.selected_on_test).text + marks, average.mean)
+    score = _accuracy(average.mean, average.selected_on_test)
+    score = score.marked(layout.AT_CHANCE, any(run.at_chance for run in average.runs))
+    scored = _share(sum(run.test is not None for run in average.runs), len(average.runs), layout.INCOMPLETE)
+    return _followed_by(score, scored) if scored.marks else score
 
 
-def _mean(group: Group, column: Column) -> str:
-    return words.mean_and_deviation(group.test, column.metric) + "!" * bool(group.at_chance)
-
-
-def _brief(cell: Cell | None) -> Field:
-    if cell is None:
+def _accuracy(value: float | None, is_selected_on_test: bool) -> Field:
+    if value is None:
         return Field("")
-    return Field(f"{_mean(cell.chosen, cell.column)} ({_seeds(cell.chosen)})", cell.chosen.test.mean)
+    return Field(words.score(value, "accuracy"), value).marked(layout.ON_TEST, is_selected_on_test)
 
 
-def _details(group: Group, column: Column) -> list[Field]:
-    cost = group.cost
-    return [
-        Field(_mean(group, column), group.test.mean),
-        Field(words.interval(group.test, column.metric), group.test.low),
-        Field(_seeds(group), group.test.n),
-        *(Field(words.quantity(cost[name]), cost[name]) for name in ("parameters", "steps", "examples_per_second")),
-        Field(words.quantity(cost["peak_memory_bytes"], "B"), cost["peak_memory_bytes"]),
-        Field(words.duration(cost["train_seconds"]), cost["train_seconds"]),
-    ]
-
-
-def _accuracy(value: float | None, on_test: bool) -> Field:
-    return Field("") if value is None else Field(words.score(value, "accuracy") + _ON_TEST * on_test, value)
-
-
-def _published_score(figures: Published, column: Column) -> Field:
+def _published_score(figures: Published, column: Column, marks: dict[str, Mark]) -> Field:
     score = figures.score_in(column)
-    return Field("chance", score) if score == CHANCE else _accuracy(score, column.task == SELECTED_ON_TEST)
+    shown = Field("chance", score) if score == CHANCE else _accuracy(score, column.task == SELECTED_ON_TEST)
+    return _with_caveat(shown, figures.caveats.get(column.task), marks)
 
 
-def _sources(table: ReportTable, published: list[Published]) -> list[str]:
+def _caveat_marks(published: list[Published]) -> dict[str, Mark]:
+    caveats = dict.fromkeys(caveat for figures in published for caveat in figures.caveats.values())
+    return {caveat: Mark(f"({letter})", caveat) for caveat, letter in zip(caveats, ascii_lowercase, strict=False)}
+
+
+def _with_caveat(score: Field, caveat: str | None, marks: dict[str, Mark]) -> Field:
+    return score.marked(marks[caveat]) if caveat and score.text else score
+
+
+def _sources(published: list[Published]) -> list[str]:
+    if not published:
+        return []
     models: dict[str, list[str]] = {}
     for figures in published:
         models.setdefault(figures.source, []).append(figures.model)
-    has_mark = any(_ON_TEST in entry.text for row in table.rows + table.published for entry in row[1:])
-    sources = [f"Published, not measured here: {', '.join(names)} ({source})." for source, names in models.items()]
-    return [_ON_TEST_LEGEND] * has_mark + sources
+    sources = "; ".join(f"{', '.join(names)} ({source})" for source, names in models.items())
+    return [
+        f"Published, not measured here: {sources}.",
+        "Published rows come from far larger models, trained for far longer, than those of the small recipe.",
+    ]

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
-from lra_bench.results.runs import Column, Run, Value
+from lra_bench.results.groups import count_states
+from lra_bench.results.runs import Run, Value
 from lra_bench.results.statistics import Estimate
-from lra_bench.results.summary import Row, count_states
 from lra_bench.runs import State
 
 ABSENT = "–"
@@ -18,46 +18,16 @@ def plain(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+def shortened(text: str, length: int) -> str:
+    return plain(text if len(text) <= length else f"{text[: length - 1]}…")
+
+
 def setting(value: Value) -> str:
     return plain(value) if isinstance(value, str) else json.dumps(value)
 
 
 def settings(values: Mapping[str, Value]) -> str:
     return ", ".join(f"{plain(key)}={setting(value)}" for key, value in values.items())
-
-
-def row_heading(by: Sequence[str]) -> str:
-    return " / ".join("model" if key == "model.backbone" else plain(key.removeprefix("model.")) for key in by)
-
-
-def row_name(row: Row, by: Sequence[str]) -> str:
-    # A baseline has no initialization.
-    values = [value for key, value in zip(by, row.values, strict=True) if (key, value) != ("model.init", None)]
-    name = " / ".join(map(setting, values)) or ABSENT
-    return f"{name} ({settings(dict(row.unchosen))})" if row.unchosen else name
-
-
-def column_lines(column: Column, columns: Sequence[Column]) -> list[str]:
-    """The task, then its warnings and whatever tells it from the task's other columns."""
-    siblings = [other for other in columns if other.task == column.task]
-
-    def varies(name: str) -> bool:
-        return len({getattr(other, name) for other in siblings}) > 1
-
-    lines = {
-        column.task: True,
-        f"version {column.version}": varies("version"),
-        f"data {column.fingerprint!s:.8}": varies("fingerprint"),
-        f"definition {column.digest!s:.8}": varies("digest") and not (varies("version") or varies("fingerprint")),
-        f"{column.metric} ({column.mode})": column.metric not in (None, "accuracy") or varies("mode"),
-        "unofficial": column.official is False,
-        f"selected on {column.selected_on}": column.selected_on != "val",
-    }
-    return [plain(line) for line, applies in lines.items() if applies] or [plain(column.task)]
-
-
-def column_name(column: Column, columns: Sequence[Column]) -> str:
-    return ", ".join(column_lines(column, columns))
 
 
 def score(value: float | None, metric: str | None, sign: str = "") -> str:
@@ -107,3 +77,14 @@ def setbacks(runs: Iterable[Run]) -> list[str]:
 def some(items: Sequence[str], at_most: int, separator: str = "; ") -> str:
     more = [f"and {len(items) - at_most:,} more"] if len(items) > at_most else []
     return separator.join([*items[:at_most], *more])
+
+
+def listed(items: Sequence[str], at_most: int = 4) -> str:
+    """For example 'a, b and c', or 'a, b and 7 more'."""
+    shown = [*items[: at_most - 1], f"{len(items) - at_most + 1:,} more"] if len(items) > at_most else list(items)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def seeds(numbers: Iterable[int]) -> str:
+    texts = list(map(str, sorted(numbers)))
+    return f"{'seed' if len(texts) == 1 else 'seeds'} {listed(texts, 10)}"

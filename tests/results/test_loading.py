@@ -1,13 +1,20 @@
 import copy
+import io
 import json
 import shutil
 
 import pytest
+from rich.console import Console
 
 from lra_bench.config.resolve import config_to_dict
 from lra_bench.config.settings import to_config
 from lra_bench.errors import UserError
-from lra_bench.results.terminal import print_table
+from lra_bench.results.export import as_csv, as_json
+from lra_bench.results.latex import latex
+from lra_bench.results.loading import load
+from lra_bench.results.markdown import markdown
+from lra_bench.results.report import build_report
+from lra_bench.results.terminal import print_report, print_table
 from lra_bench.sweeps.manifest import Entry, Manifest, next_launch
 from lra_bench.sweeps.status import planned_runs
 
@@ -78,9 +85,12 @@ def places(content, parents=()):
             yield from places(value, (*parents, key))
 
 
-def test_no_wrong_value_in_any_field_stops_the_report(runs, add_run, report):
+def test_no_wrong_value_in_any_field_stops_the_report(runs, add_run):
     good = json.loads(add_run(0.7, task="untouched").record_file.read_text())
     good["task"]["name"] = good["config"]["task"] = "touched"
+    good["baseline"] = {"name": "the mean", "test": {"accuracy": 0.5}}
+    good["config"]["train"]["parent"] = "first"
+    good["parent"] = {"name": "first", "config": {"task": "touched", "model": {}}, "cost": {"steps": 5}, "parent": {}}
     wrong = [None, [1], {"a": []}, "\ud800", -1, float("nan"), 10**400, 1e99]
     for number, (place, value) in enumerate((place, value) for place in places(good) for value in wrong):
         content = section = copy.deepcopy(good)
@@ -91,10 +101,11 @@ def test_no_wrong_value_in_any_field_stops_the_report(runs, add_run, report):
         (runs / str(number)).mkdir()
         (runs / str(number) / "result.json").write_text(json.dumps(content))
     plan(runs, [0], task="untouched")
-    for name in ("table", "md", "latex", "csv", "json"):
-        result = report("--format", name, "--by", "model.d_model", "--baseline", "model.init=legs")
-        assert "untouched" in result.stdout
-    assert [row["mean"] for row in json.loads(result.stdout)["rows"] if row["task"] == "untouched"] == [0.7]
+    built = build_report(load([runs], lambda warning: None, planned_runs), ["model.d_model"], "model.init=legs")
+    print_report(built, Console(file=(shown := io.StringIO())))
+    for text in (shown.getvalue(), markdown(built), latex(built), as_csv(built)):
+        assert b"untouched" in text.encode()
+    assert [row["mean"] for row in json.loads(as_json(built))["rows"] if row["task"] == "untouched"] == [0.7]
 
 
 def test_a_newer_record_asks_for_an_upgrade(add_seeds, report):

@@ -152,11 +152,18 @@ def test_published_figures_stand_apart_and_only_beside_official_data(add_run, ro
     assert "Published" not in prose("--published", "none")
 
 
+def test_a_published_figure_on_other_images_is_marked(add_run, rows, prose):
+    add_run(0.7, {"model.backbone": "lru"})
+    assert "89.00(a)" in prose()
+    assert "(a) Colour images" in prose()
+    assert rows(kind="published")[0]["caveat"].startswith("Colour images")
+
+
 def test_published_averages_agree_with_their_figures():
     with Path(lra_bench.results.__file__).with_name("published.csv").open() as file:
         for row in (row for row in csv.DictReader(file) if row["average"]):
-            mean = statistics.mean(float(row[task].replace("chance", "50")) for task in LRA)
-            assert float(row["average"]) == pytest.approx(mean, abs=0.015)
+            mean = statistics.mean(float(row[task].replace("chance", "50").removesuffix(" colour")) for task in LRA)
+            assert float(row["average"].removesuffix(" colour")) == pytest.approx(mean, abs=0.015)
 
 
 def test_costs_are_shown_and_mismatches_flagged(add_run, prose):

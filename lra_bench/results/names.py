@@ -1,0 +1,112 @@
+"""What rows, columns, keys and metrics are called: by their settings, or as the user chose."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from lra_bench.errors import UserError, suggest
+from lra_bench.results.runs import PRETRAINING, Column
+from lra_bench.results.summary import LRA_TASKS, Row
+from lra_bench.results.words import ABSENT, plain, setting
+
+# Only these have an official form, which other data could be taken for.
+_BENCHMARKS = (*LRA_TASKS, "smnist", "psmnist", "scifar", "fsdd", "speech-commands")
+
+
+@dataclass
+class Names:
+    by: Sequence[str]
+    columns: Sequence[Column]
+    chosen: dict[str, str] = field(default_factory=dict)  # By the text that each replaces.
+
+    def of(self, text: str) -> str:
+        return self.chosen.get(text, text)
+
+    def key(self, key: str) -> str:
+        return self.of(plain(key))
+
+    @property
+    def row_heading(self) -> str:
+        return self.of(" / ".join(self.chosen.get(key) or self.of(_short(key)) for key in self.by))
+
+    def row(self, row: Row) -> str:
+        return self.chosen.get(_joined(*self._row_parts(row))) or _joined(
+            *([self.of(part) for part in parts] for parts in self._row_parts(row))
+        )
+
+    def column_lines(self, column: Column) -> list[str]:
+        """The task, then its warnings and whatever tells it from the task's other columns."""
+        return [name for line in _column_lines(column, self.columns) if (name := self.of(line))]
+
+    def column(self, column: Column) -> str:
+        return ", ".join(self.column_lines(column))
+
+    @cached_property
+    def stems(self) -> dict[Column, str]:
+        """What each column's files and labels are called, whatever names the user chose."""
+        stems: dict[Column, str] = {}
+        for column in self.columns:
+            lines = _column_lines(column, self.columns)
+            name = " ".join(line for line in lines if line != "unofficial")
+            stem = re.sub(r"[^a-z0-9_]+", "-", name.lower())[:80].strip("-") or "task"
+            stems[column] = f"{stem}.{len(stems)}" if stem in stems.values() else stem
+        return stems
+
+    def metric(self, metric: str | None) -> str:
+        return self.of(plain(metric or "score"))
+
+    def choose(self, pairs: Iterable[str], rows: Iterable[Row], others: Iterable[str]) -> None:
+        """Take each `OLD=NEW`, where OLD is a row, a column, a part of either, or one of `others`."""
+        known = {*map(plain, others), *self.by, *map(_short, self.by), self.row_heading}
+        for row in rows:
+            values, apart = self._row_parts(row)
+            known |= {_joined(values, apart), *values, *apart}
+        known.update(line for column in self.columns for line in _column_lines(column, self.columns))
+        for pair in map(plain, pairs):
+            # Either side may hold an equals sign itself.
+            olds = [pair[:index] for index, sign in enumerate(pair) if sign == "="]
+            if not olds:
+                raise UserError(f"--name cannot be '{pair}'. Write OLD=NEW, such as legs=HiPPO-LegS.")
+            if not (old := max(known.intersection(olds), key=len, default="")):
+                raise UserError(f"--name: the report has nothing called '{olds[0]}'. {suggest(olds[0], sorted(known))}")
+            self.chosen[old] = pair.removeprefix(f"{old}=").strip()
+
+    def _row_parts(self, row: Row) -> tuple[list[str], list[str]]:
+        """Its values, and what keeps it apart from other rows with those values."""
+        pairs = zip(self.by, row.values, strict=True)
+        # A baseline has no initialization.
+        values = [setting(value) for key, value in pairs if (key, value) != ("model.init", None)]
+        apart = [
+            f"pretrained: {setting(value)}" if key == PRETRAINING else f"{plain(key)}={setting(value)}"
+            for key, value in row.apart
+        ]
+        return values, apart
+
+
+def _joined(values: Sequence[str], apart: Sequence[str]) -> str:
+    name, detail = " / ".join(filter(None, values)) or ABSENT, ", ".join(filter(None, apart))
+    return f"{name} ({detail})" if detail else name
+
+
+def _short(key: str) -> str:
+    return "model" if key == "model.backbone" else plain(key.removeprefix("model."))
+
+
+def _column_lines(column: Column, columns: Sequence[Column]) -> list[str]:
+    siblings = [other for other in columns if (other.task, other.objective) == (column.task, column.objective)]
+
+    def varies(name: str) -> bool:
+        return len({getattr(other, name) for other in siblings}) > 1
+
+    lines = [
+        (column.task, True),
+        (f"{column.objective} pretraining", column.objective),
+        (f"version {column.version}", varies("version")),
+        (f"data {column.fingerprint!s:.8}", varies("fingerprint")),
+        (f"definition {column.digest!s:.8}", varies("digest") and not (varies("version") or varies("fingerprint"))),
+        (f"{column.metric} ({column.mode})", column.metric not in (None, "accuracy") or varies("mode")),
+        ("unofficial", column.official is False and column.task.removesuffix("-generated") in _BENCHMARKS),
+        (f"selected on {column.selected_on}", column.selected_on != "val"),
+    ]
+    return [plain(line) for line, applies in lines if applies]

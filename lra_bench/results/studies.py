@@ -1,0 +1,34 @@
+"""Tell runs what their sweep knows: its name, and the search in which each was a candidate."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from lra_bench.errors import UserError
+from lra_bench.results.runs import Run, Study, Trial
+from lra_bench.runs.standings import Standings
+from lra_bench.runs.study import read_studies
+
+
+def join_studies(folder: Path, runs: Iterable[Run], warn: Callable[[str], None]) -> None:
+    """`runs` are those that lie in `folder` or were planned there."""
+    try:
+        studies = read_studies(folder)
+    except UserError as error:
+        warn(str(error))
+        return
+    by_name, standings = {run.name: run for run in runs}, Standings(folder)
+    for study in studies:
+        for run in by_name.values():
+            run.studies += (Study(study.name, study.description),)
+        for number, search in enumerate(study.searches):
+            winner = standings.winner(search)
+            for candidate in search.candidates:
+                trial = Trial(
+                    search=(str(folder), study.name, number),
+                    is_decided=winner is not None,
+                    has_won=candidate is winner,
+                    edges=search.edges(candidate),
+                )
+                for run in filter(None, map(by_name.get, candidate.runs)):
+                    if not (run.trial and run.trial.has_won):  # Two studies may share a run.
+                        run.trial = trial

@@ -1,0 +1,118 @@
+import random
+from pathlib import Path
+
+import pytest
+
+from lra_bench.results import load_table
+from lra_bench.runs.study import Candidate, Range, Round, Search, StudyRecord, write_study
+
+KEPT = Path(__file__).parents[2] / "results"
+
+
+def test_settings_are_compared_on_the_seeds_that_they_share(add_run, rows, prose):
+    for seed, val in enumerate((0.90, 0.80, 0.82)):
+        add_run(0.7, {"train.lr": 0.004}, seed=seed, val=val)
+    add_run(0.9, {"train.lr": 0.01}, val=0.88)
+    assert [(row["chosen"], row["n"]) for row in rows()] == [({"train.lr": 0.004}, 3)]
+    assert "(val 90.00, n=1) on validation, over train.lr=0.01 (val 88.00, n=1)" in prose()
+
+
+def test_finalists_are_compared_on_all_their_seeds(add_run, rows):
+    for rate, vals in ((0.001, [0.5]), (0.004, [0.9, 0.7, 0.7]), (0.01, [0.8, 0.8, 0.8])):
+        for seed, val in enumerate(vals):
+            add_run(0.7, {"train.lr": rate}, seed=seed, val=val)
+    assert rows()[0]["chosen"] == {"train.lr": 0.01}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_first_seeds_winner_keeps_its_row_whatever_follows(add_run, rows, seed):
+    draw = random.Random(seed).random
+    vals = {rate: draw() for rate in (0.001, 0.002, 0.004, 0.008)}
+    winner = max(vals, key=vals.get)
+    for rate, val in vals.items():
+        add_run(draw(), {"train.lr": rate}, val=val)
+    for later in (1, 2):
+        add_run(draw(), {"train.lr": winner}, seed=later, val=draw() / 10)
+    assert rows()[0]["chosen"] == {"train.lr": winner}
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "best", "edge"),
+    [
+        ("train.lr", (0.001, 0.004, 0.01), 0.01, "highest"),
+        ("train.lr", (0.001, 0.004, 0.01), 0.001, "lowest"),
+        ("train.lr", (0.001, 0.004, 0.01), 0.004, None),
+        ("model.dropout", (0.0, 0.1), 0.0, None),
+        ("model.prenorm", (False, True), True, None),
+    ],
+)
+def test_a_winner_at_the_edge_of_its_range_is_marked(add_run, rows, prose, key, values, best, edge):
+    for value in values:
+        add_run(0.9 if value == best else 0.8, {key: value})
+    assert rows()[0]["at_edge"] == ({key: edge} if edge else {})
+    assert (f"edge of its range, with the {edge} {key}" in prose(), "‡" in prose()) == (bool(edge), bool(edge))
+
+
+@pytest.mark.parametrize("key", ["train.epochs", "train.max_steps", "model.d_model", "model.n_layers", "model.d_state"])
+def test_budget_and_size_are_never_tuned_away(add_run, rows, prose, key):
+    add_run(0.6, {key: 4}), add_run(0.8, {key: 16})
+    assert [(row["kept_apart"], row["mean"]) for row in rows()] == [({key: 4}, 0.6), ({key: 16}, 0.8)]
+    assert f"dplr / legs ({key}=16) has the highest" in prose()
+
+
+def test_a_choice_that_moves_the_size_says_so_and_marks_the_overview(add_run, prose):
+    add_run(0.6, {"model.layer_args.kind": "narrow"}), add_run(task="text")
+    add_run(0.8, {"model.layer_args.kind": "wide"}, cost={"parameters": 400_000})
+    assert "The settings differ in parameters by over 10% (100K to 400K)" in prose()
+    assert "80.00§ (1)" in prose()
+
+
+def test_a_comparison_takes_the_baseline_with_its_budget():
+    table = load_table(KEPT, baseline="model.init=legs", published="none").set_index("model.init")
+    assert table.loc["lin", "difference"] == pytest.approx(0.0182, abs=5e-5)
+    assert table.loc["lin", "baseline"].endswith("train.epochs=1")
+
+
+def test_a_row_with_no_baseline_of_its_budget_is_not_compared(add_run, prose):
+    add_run(0.6, {"train.epochs": 1}), add_run(0.8, {"train.epochs": 4})
+    add_run(0.7, {"train.epochs": 2, "model.init": "fout"})
+    assert "No matching baseline for dplr / fout" in prose("--baseline", "model.init=legs")
+
+
+@pytest.fixture
+def add_search(add_run):
+    """Three widths, of which the first is paused and the others tie, but for the loss."""
+
+    def add(settings):
+        candidates = []
+        for width, status, loss in ((8, "paused", 0.9), (16, "completed", 0.6), (32, "completed", 0.4)):
+            scores = {"val": {"accuracy": 0.8, "loss": loss, "examples": 100}}
+            run = add_run(width / 40, settings | {"model.d_model": width}, status=status, metrics=scores)
+            candidates.append(Candidate({"model.d_model": width}, [run.path.name]))
+        return Search([0], candidates[::-1], [Round(2)], [Range("model.d_model", [8, 16, 32])])
+
+    return add
+
+
+def test_a_tuned_study_chooses_over_what_it_searched_and_gives_each_cell_a_row(runs, add_search, rows, prose):
+    write_study(runs, StudyRecord("widths", searches=[add_search({"model.dropout": rate}) for rate in (0.0, 0.1)]))
+    assert [(row["kept_apart"], row["chosen"], row["at_edge"], row["mean"]) for row in rows()] == [
+        ({"model.dropout": rate}, {"model.d_model": 32}, {"model.d_model": "highest"}, 0.8) for rate in (0.0, 0.1)
+    ]
+    assert "model.d_model=8 (paused)" in prose()
+    assert "The search took another 2,000 steps" in prose()
+
+
+def test_an_undecided_search_is_said_to_be(runs, add_search, prose):
+    search = add_search({})
+    search.candidates.insert(0, Candidate({"model.d_model": 64}, ["not-started"]))
+    write_study(runs, StudyRecord("widths", searches=[search]))
+    assert "The search is not finished" in prose()
+
+
+def test_a_damaged_study_is_named_and_its_runs_still_report(runs, add_search, report):
+    write_study(runs, StudyRecord("widths", searches=[add_search({})]))
+    next(runs.rglob("widths.json")).write_text("{")
+    result = report()
+    assert "widths.json" in result.stderr
+    assert "80.00" in result.stdout
