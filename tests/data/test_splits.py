@@ -127,7 +127,7 @@ def test_dates_in_a_stated_form_and_gaps(steps):
 
 def test_a_missing_value_is_refused_or_takes_the_one_before(steps):
     rows = [row.replace(",-92", ",") for row in hours()]
-    with pytest.raises(UserError, match=r"row 94: 'x' needs one number.*input\.missing"):
+    with pytest.raises(UserError, match=r"row 94: 'x' needs one finite number.*input\.missing"):
         prepare(steps(rows, **FORECAST))
     data = prepare(steps(rows, input={"missing": "previous"}, **FORECAST))
     assert data.split("test").batch([4]).inputs[0, :, 1].tolist() == [-89, -90, -91, -91, -93]

@@ -1,5 +1,6 @@
 """A table with an example in each row or, with a time column or a window, a step in each row."""
 
+import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -119,8 +120,8 @@ class TableReader:
         source, may_be_missing = self._source, getattr(self._spec, "missing", None) == "previous"
         values = [table_cells.number(cells[name], name, source.decimal) for name in self.channel_columns]
         for name, value in zip(self.channel_columns, values, strict=True):
-            if not isinstance(value, int | float) or (value != value and not may_be_missing):
-                raise UserError(f"'{name}' needs one number. To fill gaps, set 'input.missing: previous'.")
+            if not isinstance(value, int | float) or math.isinf(value) or (math.isnan(value) and not may_be_missing):
+                raise UserError(f"'{name}' needs one finite number. To fill gaps, set 'input.missing: previous'.")
         time = instant(cells[source.time], source) if source.time else None
         return Step(values, self._target(cells), split, origin, self._group(cells), time)
 

@@ -1,5 +1,6 @@
 """The formats of the UCR, UEA and TSER archives: .ts, .arff, and UCR's .tsv and .txt."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from lra_bench.config.task_sources import TimeSeriesSource
 from lra_bench.data.archives import Member, decode, plain_name, walk
 from lra_bench.data.reading import Example, Origin, Reading, abridged, at
 from lra_bench.data.sources.given_splits import files_by_split, paths_by_split, split_in, without_split
-from lra_bench.errors import UserError, suggest
+from lra_bench.errors import UserError, describe, suggest
 
 SUFFIXES = (".ts", ".arff", ".tsv", ".txt")  # An archive has each set in several. The first that is there is read.
 _ONE_CHANNEL = re.compile(r"dimension\d+$")  # UEA's copies of each channel, beside the whole set.
@@ -94,8 +95,9 @@ def as_channels(channels: Sequence[Any]) -> np.ndarray:
 def _lines(member: Member) -> Iterator[tuple[Origin, str]]:
     """Without blank ones and comments."""
     for origin, content in member.lines():
-        if not content.lstrip().removeprefix(b"\xef\xbb\xbf").startswith((b"#", b"%")):
-            yield from ((origin, line) for line in decode(content, origin).split("\r") if line.strip())
+        for line in content.removeprefix(codecs.BOM_UTF8).splitlines():
+            if line.strip() and not line.lstrip().startswith((b"#", b"%")):  # A comment may be in any encoding.
+                yield origin, decode(line, origin)
 
 
 def _values(cells: list[str]) -> np.ndarray:
@@ -133,11 +135,13 @@ def _ts(member: Member, objective: str | None) -> Iterator[Series]:
 def _ucr(member: Member, unlabelled_width: int | None) -> Iterator[Series]:
     for origin, line in _lines(member):
         separator = next((each for each in "\t;," if each in line), None)
-        cells = line.strip(" \n").split(separator)
+        cells = line.replace('"', "").strip(" ").split(separator)
         if "".join(cells).strip():
             target = None if len(cells) == unlabelled_width else cells.pop(0)
             with at(origin):
                 values = _values(cells)[:, None]
+                if np.isnan(values).all():
+                    raise UserError("it has no values. Each line is a label and then a series, with no title above.")
             yield origin, values, target
 
 
@@ -149,7 +153,9 @@ def _arff(member: Member) -> Iterator[Series]:
     try:
         records, description = arff.loadarff(io.StringIO(text))
     except (arff.ArffError, NotImplementedError, ValueError, IndexError, StopIteration) as error:
-        raise UserError(f"{member.origin} cannot be read as ARFF: {error!s:.200} Use the set's .ts files.") from error
+        raise UserError(
+            f"{member.origin} cannot be read as ARFF ({describe(error):.200}). Use the set's .ts files."
+        ) from error
     kinds = description.types()[:-1]
     if kinds != ["relational"] and set(kinds) != {"numeric"}:
         raise UserError(f"{member.origin} must have numeric attributes or one relational one, and then the target.")

@@ -1,5 +1,7 @@
 """The formats of the UCR, UEA and TSER archives."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,12 @@ def test_every_format_gives_the_same_series_in_training_and_as_new_inputs(task, 
     np.testing.assert_allclose([values for _, (values,) in found], x[8:].transpose(0, 2, 1))
 
 
+def test_old_line_ends_and_quoted_cells(task):
+    assert_holds(prepare(task(files(lambda x, y: ts(x, y).replace("\n", "\r"), ".ts"))), X)
+    quoted = files(lambda x, y: re.sub(r"\S+", r'"\g<0>"', tsv(x, y)), ".tsv", name="Quoted")
+    assert_holds(prepare(task(quoted, {"name": "Quoted"})), X[:, :1])
+
+
 def test_an_archive_with_several_formats_and_sets(task, tmp_path):
     content = files(ts, ".ts") | files(arff, ".arff", -X) | files(arff, ".arff", X[:, :1], "ToyDimension1")
     as_zip(tmp_path / "one.zip", content | {"Toy.txt": b"About this set"})
@@ -111,9 +119,10 @@ def test_one_file_of_two_is_noted(task):
         ("a.ts", "", "has no series"),
         ("a.arff", arff(X, Y)[:-30], "cannot be read as ARFF"),
         ("a.arff", "", "cannot be read as ARFF"),
+        ("a.tsv", "A title\t\t\n" + tsv(X, Y), "line 1: .*no title"),
         ("a.csv", "1,2", r"Found no \.ts"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_fault_is_named(task, name, text, message):
     with pytest.raises(UserError, match=message):
