@@ -35,7 +35,12 @@ def trained(folder, name, text):
     (task := folder / f"{name}.yaml").write_text(text)
     tiny = ("model=diagonal", "model.d_model=4", "model.d_state=4", "model.n_layers=1", "train.max_steps=2")
     record = lra_bench.train(
-        f"task={task}", *tiny, "train.batch_size=64", "trainer.accelerator=cpu", out=folder / "runs"
+        f"task={task}",
+        *tiny,
+        "train.batch_size=64",
+        "trainer.accelerator=cpu",
+        "trainer.ops=fused",
+        out=folder / "runs",
     )
     assert record.status == "completed"
     return prepare(load_task(str(task))), record, lra_bench.load_run(folder / "runs" / record.name)
@@ -97,12 +102,13 @@ def test_the_spoken_digits_train_with_their_official_split(folder):
     assert run.predict(files[:1])[0] in data.labels
 
 
-def test_the_digits_by_speaker_and_in_class_folders(folder):
+def test_the_digits_by_speaker_and_in_class_folders(folder, tmp_path):
     for file in folder.glob("recordings/[01]_*_0.wav"):
-        (folder / "clips" / file.name[0]).mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, folder / "clips" / file.name[0])
-    assert whole(trained(folder, "clips", EXAMPLES["clips"])[0], "train").inputs.shape[::2] == (10, 1)
-    (folder / "speakers.yaml").write_text(EXAMPLES["speakers"])
-    data = prepare(load_task(str(folder / "speakers.yaml")))
+        for copies in tmp_path / "clips" / file.name[0], tmp_path / "recordings":
+            copies.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copies)
+    assert whole(trained(tmp_path, "clips", EXAMPLES["clips"])[0], "train").inputs.shape[::2] == (10, 1)
+    (tmp_path / "speakers.yaml").write_text(EXAMPLES["speakers"])
+    data = prepare(load_task(str(tmp_path / "speakers.yaml")))
     speakers = [{origin.file.split("_")[-2] for origin in data.split(split).origins()} for split in SPLITS]
     assert (list(map(len, speakers)), len(set.union(*speakers))) == ([4, 1, 1], 6)
