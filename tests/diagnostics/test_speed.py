@@ -63,4 +63,4 @@ def test_peak_memory_counts_what_is_held_at_once():
             torch.empty(5000, dtype=torch.uint8)
         return kept
 
-    assert clock.peak_bytes(work, torch.device("cpu")) == 6000
+    assert benchmark.peak_bytes(work, torch.device("cpu")) == 6000

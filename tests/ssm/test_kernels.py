@@ -6,10 +6,10 @@ import scipy.linalg
 import torch
 
 from lra_bench import catalog
-from lra_bench.diagnostics.speed.clock import peak_bytes
 from lra_bench.errors import UserError
 from lra_bench.hippo import legs
 from lra_bench.ssm import DenseKernel, DiagonalKernel, DPLRKernel
+from lra_bench.training.memory import peak_bytes
 from tests.oracle import kernel_error, recurrence, worst_error
 
 KERNELS = {"dense": DenseKernel, "dplr": DPLRKernel, "diagonal": DiagonalKernel}

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import torch
 
-from lra_bench.diagnostics.speed.clock import peak_bytes, seconds
+from lra_bench.diagnostics.speed.clock import seconds
 from lra_bench.diagnostics.speed.contenders import Setup, Work, parse_contender, prepare_work
 from lra_bench.errors import UserError
 from lra_bench.ops.allocator import keep_freed_memory
+from lra_bench.training.memory import peak_bytes
 
 
 @dataclass

@@ -20,8 +20,9 @@ from lra_bench.errors import UserError
 from lra_bench.imports import import_object, is_import_path
 from lra_bench.layers.protocols import Convolution
 from lra_bench.models import TaskShape, build_model
-from lra_bench.models.block import Adapter, Block
+from lra_bench.models.block import Adapter
 from lra_bench.models.build import build_block, build_layer
+from lra_bench.models.named_blocks import HalfGLUBlock, S4Block
 from lra_bench.ops import native, triton, using
 from lra_bench.ops.layout import from_channels
 from lra_bench.ops.precision import DTYPES
@@ -189,7 +190,7 @@ def _work(contender: Contender, part: str, length: int, setup: Setup) -> Work | 
 def _activations(block: nn.Module, length: int, setup: Setup) -> Tensor:
     """(batch, length, width), laid out as they are between two such blocks."""
     values = from_channels(torch.randn(setup.width, setup.batch, length, device=setup.device))
-    return values if isinstance(block, Block) else values.contiguous()
+    return values if isinstance(block, S4Block | HalfGLUBlock) else values.contiguous()
 
 
 def _both_passes(forward: Callable[[], Any], leaves: list[Any]) -> Work:
