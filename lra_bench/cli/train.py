@@ -68,7 +68,7 @@ def train(
 
 def _config(overrides: list[str], saved_config: Path | None) -> "RunConfig":
     from lra_bench.config.checks import check_for_task
-    from lra_bench.config.objectives import for_objective
+    from lra_bench.config.objectives import complete_objective_keys, for_objective
     from lra_bench.config.resolve import Resolver
     from lra_bench.config.settings import parse_overrides
     from lra_bench.config.size import check_size
@@ -80,8 +80,10 @@ def _config(overrides: list[str], saved_config: Path | None) -> "RunConfig":
         return Resolver().resolve(settings)
     config = read_config(saved_config, settings)
     task = load_task(config.task)
-    if settings.keys() & {"task", "train.objective", "train.mask_rate", "train.init_from"}:
+    if settings.keys() & {"train.objective", "train.init_from"}:
         config = for_objective(config, task, chosen=settings)
+    else:  # The saved model stays as it is, and its parent's folder may be gone.
+        complete_objective_keys(config.train, task, chosen=settings)
     check_for_task(config, task)
     check_size(config)
     return config

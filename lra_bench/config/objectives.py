@@ -30,15 +30,19 @@ def selection_of(train: TrainConfig, task: Task, has_classes: bool) -> tuple[str
 
 def for_objective(config: RunConfig, task: Task, chosen: Mapping[str, Any]) -> RunConfig:
     """Give the objective the settings that it needs, over a recipe's or a model file's but not over those `chosen`."""
-    train = config.train
-    if train.objective == task.objective and task.objective in PRETRAINING:
-        train.objective = None
-    _fill_in_parent_objective(train, chosen)
+    _fill_in_parent_objective(config.train, chosen)
     for key, value in _model_defaults(config, task).items():
         if f"model.{key}" not in chosen:
             setattr(config.model, key, value)
+    complete_objective_keys(config.train, task, chosen)
+    return config
 
+
+def complete_objective_keys(train: TrainConfig, task: Task, chosen: Mapping[str, Any]) -> None:
+    """Give each one spelling, so that equal runs have equal ids."""
     objective = objective_of(train, task)
+    if task.objective == objective and objective in PRETRAINING:
+        train.objective = None
     if objective == "masked" and train.mask_rate is None:
         train.mask_rate = _MASK_RATES.get(task.input.kind, _MASK_RATE_OF_TEXT)
     for key in _unread_keys(objective):
@@ -46,7 +50,6 @@ def for_objective(config: RunConfig, task: Task, chosen: Mapping[str, Any]) -> R
         if f"train.{key}" in chosen and getattr(train, key) != default:
             _say_unread(objective, key)
         setattr(train, key, default)
-    return config
 
 
 def require_causal_settings(model: ModelConfig) -> None:

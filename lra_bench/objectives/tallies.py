@@ -108,7 +108,7 @@ class _UnitFree(Tally):
 
     def __init__(self, template: Metric, criterion: Values, ignores_level: bool) -> None:
         self._ignores_level, self._rescaled = ignores_level, Tally(template, criterion)
-        self._origin = criterion.mean.double() if ignores_level else 0.0
+        self._origin = criterion.mean.double().cpu() if ignores_level else 0.0
         self._scale = _MAGNIFIED / criterion.std.min().item()
         super().__init__(template, criterion)
 

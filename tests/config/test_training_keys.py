@@ -56,7 +56,7 @@ def test_a_regression_task_takes_no_setting_for_classes(tmp_path):
 
 @pytest.mark.parametrize(("task", "rate"), [("image", 0.5), ("text", 0.15), ("fsdd", 0.25)])
 def test_the_mask_rate_follows_the_kind_of_input(task, rate):
-    assert resolved(f"task={task} train.objective=masked").train.mask_rate == rate
+    assert resolved(f"task={task} model=diagonal train.objective=masked").train.mask_rate == rate
 
 
 def test_pretraining_and_fine_tuning_leave_out_each_others_keys():

@@ -4,9 +4,6 @@ import pytest
 
 from tests.training.conftest import ranks_meet_on_loopback  # noqa: F401
 
-LEARNS = {"model.d_model": 16, "model.dropout": 0, "train.batch_size": 16, "train.max_steps": 50}
-LEARNS |= {"model.dt_min": 0.1, "model.dt_max": 1}  # Time scales of 1 to 10 steps, since no sequence is longer.
-
 
 @pytest.fixture(scope="session")
 def task_of(tmp_path_factory):
@@ -19,12 +16,13 @@ def task_of(tmp_path_factory):
 def trained(task_of, tmp_path_factory):
     """The record and the folder of a run that has learned its task. Tests leave the folder as it is."""
     import lra_bench
+    from tests.objectives.tasks import LEARNS
     from tests.training.support import tiny_arguments
 
     @functools.cache
     def train(kind, objective=None):
         out = tmp_path_factory.mktemp("runs")
-        settings = LEARNS | {"train.lr": 0.03, "train.validate_every": 25, "train.objective": objective or "null"}
+        settings = LEARNS | {"train.objective": objective or "null"}
         record = lra_bench.train(*tiny_arguments(task_of(kind), settings), out=out)
         return record, out / record.name
 

@@ -8,6 +8,16 @@ from lra_bench.data import prepare
 
 SIZES = {"train": 48, "val": 12, "test": 20}
 LENGTH = 10
+LEARNS = {
+    "model.d_model": 16,
+    "model.dropout": 0,
+    "model.dt_min": 0.1,  # Time scales of 1 to 10 steps, since no sequence is longer.
+    "model.dt_max": 1,
+    "train.lr": 0.03,
+    "train.batch_size": 16,
+    "train.max_steps": 50,
+    "train.validate_every": 25,
+}
 
 
 def _tags(random, count):

@@ -15,7 +15,7 @@ from lra_bench.errors import UserError
 from lra_bench.training.lightning import SequenceModule, collate
 from lra_bench.training.run import run
 from lra_bench.training.runner.module import ResumableModule
-from tests.objectives.tasks import LENGTH, SIZES, arrays_of, wave, write_task
+from tests.objectives.tasks import LEARNS, LENGTH, SIZES, arrays_of, wave, write_task
 from tests.training.support import as_srun_tasks, assert_same_run, before, completed, folder_of, tiny, tiny_arguments
 from tests.training.test_plain_trainer import trainer
 
@@ -195,7 +195,7 @@ def test_label_sets_are_predicted_with_a_probability_for_each(trained, invoke):
         invoke("eval", folder, "--confusion")
 
 
-def test_a_forecast_continues_the_end_of_a_series_at_any_level(trained, invoke):
+def test_a_forecast_continues_the_end_of_a_series_at_any_level(trained, task_of, invoke):
     (record, folder), series = trained("forecast"), wave()
     rows = predicted(invoke, folder)
     found, targets = (np.array([json.loads(row[name]) for row in rows]) for name in ("prediction", "target"))
@@ -203,6 +203,9 @@ def test_a_forecast_continues_the_end_of_a_series_at_any_level(trained, invoke):
     assert np.mean((found - targets) ** 2) == pytest.approx(record.metrics["test"]["mse"], rel=1e-3)
     same, raised = lra_bench.load_run(folder).predict([series[:200], series[:200] + np.array([1000, 0])])
     np.testing.assert_allclose([same, raised], [found[0], found[0] + 1000], atol=1e-2)
+    assert json.loads(predicted(invoke, folder, task_of("forecast").with_name("wave.csv"))[0]["prediction"]) == (
+        pytest.approx(lra_bench.load_run(folder).predict([series])[0])
+    )
     with pytest.raises(UserError, match="Leave out --rate"):
         invoke("eval", folder, "--rate", "0.5")
 
@@ -290,3 +293,18 @@ def test_the_records_memory_is_the_models_whatever_else_the_process_holds(task_o
     wide = cost("first", {"model.d_model": 256})
     assert 16 * wide["parameters"] < wide["model_memory_bytes"] < 40 * wide["parameters"]
     assert cost("first", {"train.batch_size": 48})["model_memory_bytes"] > 2 * first["model_memory_bytes"]
+
+
+def test_a_saved_config_can_be_replayed_for_pretraining(trained, task_of, invoke):
+    plan = invoke("train", "--config", trained("cycles", "masked")[1], "train.objective=next_step", "--dry-run").stdout
+    assert "by a causal model with layer norm" in plan
+    assert folder_of(tiny(task_of("cycles"), LEARNS | {"train.objective": "next_step"}), Path()).path.name in plan
+
+
+def test_an_unlabelled_test_file_is_predicted(tmp_path, invoke):
+    task, unlabelled = write_task(tmp_path, "images"), arrays_of("images")["test"]
+    np.savez(tmp_path / "test.npz", x=unlabelled["x"], y=np.full(SIZES["test"], -1))
+    record = lra_bench.train(*tiny_arguments(task, {"train.max_steps": 1}), out=tmp_path)
+    rows = predicted(invoke, tmp_path / record.name, "test.npz")
+    assert [int(row["row"]) for row in rows] == list(range(SIZES["test"]))
+    assert rows[0].keys() == {"file", "row", "prediction", "probability_0", "probability_1"}

@@ -8,6 +8,7 @@ import pytorch_lightning as pl
 
 from lra_bench.config.objectives import selection_of
 from lra_bench.config.task import Task
+from lra_bench.errors import require_choice
 from lra_bench.runs import RunFolder
 from lra_bench.training.checkpoint import write_checkpoint
 from lra_bench.training.runner.data import ResumableData
@@ -28,6 +29,7 @@ class Selection(pl.Callback):
     ) -> None:
         self.module, self.data, self.folder, self.pause_at = module, data, folder, pause_at
         self.metric, self.mode = selection_of(module.config.train, task, module.objective.task.has_classes)
+        require_choice(f"select, in the task '{task.name}',", self.metric, (*module.scorer.metric_names, "loss"))
         self.state = module.state
         # A layer may hold -inf by design, in an attention mask.
         self._watched = [name for name, each in module.model.state_dict().items() if each.isfinite().all()]
