@@ -1,6 +1,7 @@
 """`eval`, `predict` and `export`: what to do with a trained run."""
 
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +29,7 @@ def evaluate(
     rate: Annotated[
         float, typer.Option(help="The sample rate against that of training: 0.5 keeps every second step.")
     ] = 1.0,
+    rescale: Annotated[bool, typer.Option(help="With --rate: whether Δ is rescaled to that rate.")] = True,
     task: Annotated[
         str | None, typer.Option(metavar="NAME|FILE", help="Score another task's data, in the run's own encoding.")
     ] = None,
@@ -54,7 +56,7 @@ def evaluate(
     if confusion and not has_confusions:
         raise UserError(f"This {objective.name} run has no confusion matrix. Leave out --confusion.")
     has_matrix = has_confusions and output_format == "json" and len(labels) <= _MOST_CLASSES_IN_JSON
-    found = evaluate(saved, split, stride, other, [counter] if confusion or has_matrix else [])
+    found = evaluate(saved, split, stride, other, [counter] if confusion or has_matrix else [], rescale)
     if output_format == "json":
         content = {
             "format_version": JSON_FORMAT_VERSION,
@@ -62,6 +64,7 @@ def evaluate(
             "task": (other or saved.task).name,
             "split": split,
             "rate": 1 / stride,
+            "rescale": rescale,
             "metrics": finite(found.scores),
             "undefined": found.undefined,
             "baseline": {"name": objective.baseline_name, **finite(found.baseline)},
@@ -70,11 +73,14 @@ def evaluate(
         }
         print(json.dumps(content))
         return
-    where = split + (f" of {other.name}" if other else "") + ("" if stride == 1 else f" at rate 1/{stride}")
-    print(f"{where}: {described_scores(found.scores)}")
-    print(described_baseline(objective.baseline_name, split, found.baseline))
+    where = f"{split} of {other.name}" if other else split
+    if stride > 1:
+        where += f" at rate 1/{stride}" if rescale else f" at rate 1/{stride}, not rescaled"
+    print(f"{where}: {described_scores(found.scores)}", flush=True)
+    # Scripts read the output as one line of scores.
+    print(described_baseline(objective.baseline_name, split, found.baseline), file=sys.stderr)
     for name, reason in found.undefined.items():
-        print(f"{name} is undefined on {split}: {reason}.")
+        print(f"{name} is undefined on {split}: {reason}.", file=sys.stderr)
     if confusion:
         _print_confusions(counter.counts, labels)
 

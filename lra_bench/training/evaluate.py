@@ -36,17 +36,23 @@ class ConfusionCounter(pl.Callback):
 
 
 def evaluate(
-    saved: SavedRun, split: str, stride: int = 1, task: Task | None = None, callbacks: Sequence[pl.Callback] = ()
+    saved: SavedRun,
+    split: str,
+    stride: int = 1,
+    task: Task | None = None,
+    callbacks: Sequence[pl.Callback] = (),
+    rescale: bool = True,
 ) -> Evaluation:
     """The scores on one split, keeping every `stride`-th step. Uses a GPU unless the run forbade it.
 
-    With `task`, the split and the metrics are that task's, and its examples are read in the run's encoding.
+    With `task`, the split and the metrics are that task's, and its examples are read in the run's encoding. With
+    `rescale`, each Δ grows by the stride.
     """
     if stride > 1 and saved.model.shape.horizon:
         raise UserError("A forecast's horizon is counted in the steps that it was trained on. Leave out --rate.")
     task, data = (task, saved.encoding.prepare(task)) if task else (saved.task, saved.data)
     module = SequenceModule.of(saved.config, task, data, model=saved.model)
     dataset = SplitDataset(data, split, stride=stride)
-    with saved.model.sampled_at(1 / stride) if stride > 1 else nullcontext():
+    with saved.model.sampled_at(1 / stride) if stride > 1 and rescale else nullcontext():
         scores = score(module, data, dataset, callbacks)
     return Evaluation(scores, module.scorer.undefined, module.baseline(SplitDataset(data, "train"), dataset))

@@ -24,11 +24,12 @@ def test_a_fresh_process_trains_quietly_and_another_gives_its_scores(invoke, lra
     assert trained.stderr == ""
     plan, summary = trained.stdout.split("\n\n")
     assert "Device:   2 × CPU with 1 thread, precision 32" in plan
-    first, _, val, test, note, last = summary.splitlines()
+    first, _, val, test, baseline, note, last = summary.splitlines()
     assert note == "The diagonal form drops the rank-1 term of legs."
     assert (first.split(",")[0], last) == ("Completed at step 3 of 3", f"Folder: runs/{folder.name}")
     assert invoke("eval", folder, "--split", "val").stdout == f"{val}\n"
-    assert invoke("eval", folder).stdout == f"{test}\n"
+    scored = invoke("eval", folder)
+    assert (scored.stdout, scored.stderr) == (f"{test}\n", f"{baseline}\n")
     assert invoke("eval", folder, "--rate", "0.33").stdout.startswith("test at rate 1/3: accuracy")
 
 

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 from lra_bench.config.resolve import config_to_dict
 from lra_bench.errors import UserError
+from lra_bench.objectives.classes import Classes
 from lra_bench.training.evaluate import evaluate
 from lra_bench.training.run import RunIsLive, run
 from lra_bench.training.runner import folder as folders
@@ -44,7 +45,7 @@ def test_the_record_describes_the_whole_run(task, finished):
     assert json.loads(folder.record_file.read_text())["format_version"] == 1
     assert folder.read_record() == record
     assert record.config == config_to_dict(tiny(task))
-    assert record.task == {"name": "tiny", "version": 1, "digest": saved.task.digest}
+    assert record.task == {"name": "tiny", "version": 1, "digest": saved.task.digest, "description": ""}
     info = saved.data.info
     assert record.data == {
         "fingerprint": info.fingerprint,
@@ -97,9 +98,9 @@ def test_curves_have_a_row_for_each_logged_step_and_each_validation(finished):
 def test_logged_training_figures_are_means_over_the_examples_since_the_last_row(task, tmp_path):
     seen = []
     settings = {"train.epochs": 1, "trainer.log_every": 50, "trainer.accumulate": 2, "train.batch_size": 8}
-    with before(F, "cross_entropy", lambda outputs, targets: seen.append((outputs.detach(), targets))):
+    with before(Classes, "training_means", lambda _, outputs, targets: seen.append((outputs, targets))):
         _, folder = completed(tiny(task, settings), tmp_path)
-    outputs, targets = (torch.cat(column) for column in zip(*seen[:6], strict=True))
+    outputs, targets = (torch.cat(column) for column in zip(*seen, strict=True))
     (row,) = curves(folder)
     assert len(targets) == SIZES["train"]
     assert float(row["train/loss"]) == pytest.approx(F.cross_entropy(outputs, targets).item())
@@ -256,6 +257,9 @@ def test_half_the_rate_keeps_every_second_step_and_rescales_the_step_size(tmp_pa
     with torch.no_grad(), saved.model.sampled_at(0.5):
         loss = F.cross_entropy(saved.model(inputs[..., ::2, :], (lengths + 1) // 2), targets)
     assert evaluate(saved, "val", stride=2).scores["loss"] == pytest.approx(loss.item(), rel=1e-5)
+    as_trained = F.cross_entropy(saved.model(inputs[..., ::2, :], (lengths + 1) // 2), targets).item()
+    assert evaluate(saved, "val", stride=2, rescale=False).scores["loss"] == pytest.approx(as_trained, rel=1e-5)
+    assert as_trained != pytest.approx(loss.item(), rel=1e-5)
 
 
 def test_an_untrained_copy_has_the_weights_that_the_run_started_from(task, tmp_path):
