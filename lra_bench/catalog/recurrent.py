@@ -30,8 +30,7 @@ def _s5_rules(settings: SimpleNamespace) -> None:
         )
     c_inits = "trunc_standard_normal", "lecun_normal", "complex_normal"
     require_choice("model.layer_args.c_init", settings.c_init, c_inits)
-    for name in ("a_group", "b_group", "c_group", "dt_group"):
-        require_choice(f"model.layer_args.{name}", getattr(settings, name), PARAMETER_GROUPS)
+    _require_groups(settings, "a_group", "b_group", "c_group", "dt_group")
 
 
 @dataclass
@@ -55,14 +54,15 @@ class LinOSSArguments:
     r_min: float = 0.9
     r_max: float = 1.0
     max_phase: float = math.pi
+    # The optimizer group of A and G, and of Δ. The authors train everything at one rate.
+    a_group: str = "no_decay"
+    dt_group: str = "no_decay"
 
 
 def _linoss_rules(settings: SimpleNamespace) -> None:
     require_choice("model.layer_args.variant", settings.variant, ("im", "imex", "damped"))
     _ring_rules(settings)
-    ring = settings.r_min, settings.r_max, settings.max_phase
-    if settings.variant != "damped" and ring != (LinOSSArguments.r_min, LinOSSArguments.r_max, math.pi):
-        raise UserError("r_min, r_max and max_phase of model.layer_args need model.layer_args.variant=damped.")
+    _require_groups(settings, "a_group", "dt_group")
 
 
 def _ring_rules(settings: SimpleNamespace) -> None:
@@ -86,6 +86,11 @@ class Mamba2Arguments:
 class MinGRUArguments:
     expansion: int = 2  # The state's width, over d_model.
     learn_initial_state: bool = True
+
+
+def _require_groups(settings: SimpleNamespace, *names: str) -> None:
+    for name in names:
+        require_choice(f"model.layer_args.{name}", getattr(settings, name), PARAMETER_GROUPS)
 
 
 def _require_positive(settings: SimpleNamespace, *names: str) -> None:

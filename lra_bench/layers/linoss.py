@@ -34,9 +34,12 @@ class LinOSSLayer(TimeInvariantLayer):
         train_a: bool = True,
         train_b: bool = True,
         train_dt: bool = True,
+        a_group: str = "no_decay",
+        dt_group: str = "no_decay",
     ) -> None:
         super().__init__(bidirectional)
         self.variant, self.rate, modes = variant, 1.0, d_state // 2
+        self._groups = {"A": a_group, "G": a_group, "dt_logit": dt_group, "skip": "no_decay"}
         if variant == "damped":
             dt_logit = _DAMPED_DT_DEVIATION * torch.randn(modes)
             dt, (r, theta) = dt_logit.sigmoid(), draw_in_ring(modes, r_min, r_max, max_phase)
@@ -66,8 +69,7 @@ class LinOSSLayer(TimeInvariantLayer):
         self.rate = rate
 
     def parameter_group(self, name: str) -> str:
-        """The authors train everything at one rate."""
-        return "decay" if name in ("B", "C") else "no_decay"
+        return self._groups.get(name, "decay")
 
     def _dt(self) -> Tensor:
         return self.dt_logit.double().sigmoid() / self.rate

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from lra_bench.errors import UserError, suggest
-from lra_bench.results.runs import PRETRAINING, Column
+from lra_bench.results.runs import FROM_SCRATCH, PRETRAINING, Column
 from lra_bench.results.summary import LRA_TASKS, Row
 from lra_bench.results.words import ABSENT, plain, setting
 
@@ -28,7 +28,8 @@ class Names:
 
     @property
     def row_heading(self) -> str:
-        return self.of(" / ".join(self.chosen.get(key) or self.of(_short(key)) for key in self.by))
+        keys = [key for key in self.by if key != PRETRAINING] or self.by
+        return self.of(" / ".join(self.chosen.get(key) or self.of(_short(key)) for key in keys))
 
     def row(self, row: Row) -> str:
         return self.chosen.get(_joined(*self._row_parts(row))) or _joined(
@@ -74,14 +75,18 @@ class Names:
 
     def _row_parts(self, row: Row) -> tuple[list[str], list[str]]:
         """Its values, and what keeps it apart from other rows with those values."""
-        pairs = zip(self.by, row.values, strict=True)
-        # A baseline has no initialization.
-        values = [setting(value) for key, value in pairs if (key, value) != ("model.init", None)]
-        apart = [
+        pairs = dict(zip(self.by, row.values, strict=True))
+        # Pretraining reads the same whether or not the report is by it.
+        apart = [(PRETRAINING, pairs.pop(PRETRAINING, FROM_SCRATCH)), *row.apart]
+        details = [
             f"pretrained: {setting(value)}" if key == PRETRAINING else f"{plain(key)}={setting(value)}"
-            for key, value in row.apart
+            for key, value in apart
+            if (key, value) != (PRETRAINING, FROM_SCRATCH)
         ]
-        return values, apart
+        if list(self.by) == [PRETRAINING]:
+            return ([details[0]], details[1:]) if row.values[0] != FROM_SCRATCH else (["from scratch"], details)
+        # A baseline has no initialization.
+        return [setting(value) for key, value in pairs.items() if (key, value) != ("model.init", None)], details
 
 
 def _joined(values: Sequence[str], apart: Sequence[str]) -> str:

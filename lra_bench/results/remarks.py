@@ -78,6 +78,13 @@ def on_task(cells: Sequence[Cell], names: Names) -> Iterator[str]:
         yield "These runs have no validation score to choose by, so each setting has a row."
 
 
+def on_missing_scores(cells: Sequence[Cell], names: Names) -> Iterator[str]:
+    """The part of `on_task` that no mark conveys."""
+    for cell in cells:
+        if words.setbacks(cell.chosen.runs):
+            yield f"{names.row(cell.row)}: {_on_setbacks(cell)}."
+
+
 def from_records(cells: Sequence[Cell], names: Names) -> Iterator[str]:
     """The notes that the runs themselves made, and whether their costs can be compared."""
     rows_with = defaultdict(list)
@@ -206,6 +213,11 @@ def _on_choice(cell: Cell) -> str | None:
     if counts := _outcomes(unchosen):
         sentences.append(f"Among the runs not chosen: {', '.join(counts)}")
     if winner.trial:
-        steps = sum(run.cost.get("steps", 0) for run in unchosen)
-        sentences.append(f"The search took another {steps:,.0f} steps")
+        sentences.append(f"The search took another {_steps(cell.runs) - _steps(winner.runs):,.0f} steps")
     return ". ".join(sentences)
+
+
+def _steps(runs: Sequence[Run]) -> float:
+    """A parent that several share counts once."""
+    parents = {run.config.get("train.parent"): run.cost.get("pretraining_steps", 0) for run in runs}
+    return sum(run.cost.get("steps", 0) - run.cost.get("pretraining_steps", 0) for run in runs) + sum(parents.values())

@@ -105,7 +105,7 @@ def _task_table(report: Report, column: Column, published: list[Published], is_b
         column,
         remarks.opening(report, column),
         published=[[Field(each.model), _published_score(each, column, caveats), *blanks] for each in published],
-        notes=list(remarks.on_task(cells, names)),
+        notes=list((remarks.on_missing_scores if is_brief else remarks.on_task)(cells, names)),
         first_cost=1 + len(scores) + len(chosen),
     )
     if (trivial := report.summary.trivial_answer(column)) and column.metric in trivial.scores:

@@ -38,7 +38,10 @@ def score(value: float | None, metric: str | None, sign: str = "") -> str:
 
 def mean_and_deviation(estimate: Estimate, metric: str | None) -> str:
     mean = score(estimate.mean, metric)
-    return mean if estimate.std is None else f"{mean} ± {score(estimate.std, metric)}"
+    if estimate.std is None:
+        return mean
+    deviation = estimate.std if metric == "accuracy" else float(f"{estimate.std:.2g}")
+    return f"{mean} ± {score(deviation, metric)}"
 
 
 def interval(estimate: Estimate, metric: str | None, sign: str = "") -> str:

@@ -162,6 +162,7 @@ def test_eigenvalues_start_uniformly_in_their_sector_of_a_ring(backbone, options
         ("s5", {"b_group": "decay", "c_group": "ssm", "a_group": "dt"}, {"ssm": {"C", "skip"}, "decay": {"B"}}),
         ("lru", {}, {"ssm": {"log_nu", "log_theta", "log_gamma", "B"}, "decay": {"C", "skip"}}),
         ("linoss", {}, {"ssm": set(), "dt": set()}),
+        ("linoss", {"variant": "damped", "a_group": "ssm", "dt_group": "dt"}, {"ssm": {"A", "G"}, "dt": {"dt_logit"}}),
         ("mamba2", {}, {"ssm": set(), "no_decay": {"dt_bias", "log_decay", "D", "bias", "weight"}}),
     ],
 )

@@ -95,7 +95,6 @@ def test_the_estimate_of_a_size_follows_the_block(block):
         ("model=lru model.layer_args.r_min=1 model.layer_args.r_max=1", "takes no input"),
         ("model=lru model.d_state=7", "must be even"),
         ("model=linoss model.layer_args.variant=ex", "variant"),
-        ("model=linoss model.layer_args.variant=im model.layer_args.r_min=0.5", "variant=damped"),
         ("model=mamba2 model.layer_args.head_width=0", "above zero"),
         ("model.parameters=0", "must be from 1 to"),
         ("model.parameters=2000000000", "trainer.max_parameters"),

@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from lra_bench.runs.study import Candidate, Round, Search, StudyRecord, write_study
+
 LOSS = {"metric": "loss", "mode": "min"}
 
 
@@ -84,7 +86,7 @@ def test_a_child_whose_parent_is_unknown_still_stands_apart(add_run, rows, prose
 
 
 def test_comparisons_meet_a_baseline_that_was_pretrained_alike_or_ask_what_pretraining_adds(
-    add_run, add_pretrained, rows
+    add_run, add_pretrained, rows, prose
 ):
     add_run(0.6), add_run(0.61, {"model.init": "random"})
     add_pretrained(0.8), add_pretrained(0.82, {"model.init": "random"})
@@ -95,3 +97,15 @@ def test_comparisons_meet_a_baseline_that_was_pretrained_alike_or_ask_what_pretr
     assert [row["difference"] for row in compared("model.init=legs")] == pytest.approx([0.01, 0.02])
     assert [row["difference"] for row in compared("pretraining=none")] == pytest.approx([0.2, 0.21])
     assert compared("pretraining=none")[0]["differing_settings"] == {"pretraining": "masked"}
+    assert "dplr / random (pretrained: masked) dplr / random≠ +21.00" in prose("--baseline", "pretraining=none")
+    assert "pretrained: masked 82.00" in prose("--by", "pretraining")
+    assert "from scratch 61.00" in prose("--by", "pretraining")
+
+
+def test_a_search_counts_a_shared_parent_once(runs, add_run, prose):
+    parent = add_run(0.3, {"train.objective": "masked"}, selection=LOSS, cost={"steps": 500})
+    rates = (0.001, 0.004, 0.01)
+    names = [add_run(0.6 + rate, {"train.lr": rate, "train.parent": parent.path.name}).path.name for rate in rates]
+    candidates = [Candidate({"train.lr": rate}, [name]) for rate, name in zip(rates, names, strict=True)]
+    write_study(runs, StudyRecord("rates", searches=[Search([0], candidates, [Round(3)])]))
+    assert "The search took another 2,000 steps" in prose()

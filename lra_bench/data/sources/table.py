@@ -73,7 +73,8 @@ class TableReader:
         needed += _names(source.split if known is None else None)
         ignored = [name for name in (*self._targets, *_names([source.split, source.group])) if name not in needed]
         fixed = {name: known[name] for name in needed} if known and known.keys() >= set(needed) else None
-        are_steps = spec.kind not in TEXT_INPUTS and not self._rows_are_steps
+        # A run of the first release knows no columns, and was trained on them in the file's order.
+        are_steps = spec.kind not in TEXT_INPUTS and not self._rows_are_steps and known != {}
         self.columns = Columns(needed, ignored, fixed, numbered=self._inputs if are_steps else ())
         self.columns.shared = self._targets if objective == "forecast" else []
         self._notes: list[str] = []
