@@ -3,7 +3,7 @@ description: Every built-in initialization on each backbone that can start from 
 base: {task: psmnist, recipe: small}
 grid:
   model: [dense, dplr, diagonal]
-  model.init: [legs, legt, fout, lin, inv, real, random, gaussian]
+  model.init: [legs, legt, fout, lin, inv, real, random, spectrum, gaussian]
   seed: [0, 1, 2]
 exclude:
   - {model: dplr, model.init: [lin, inv, real]}  # They have no low-rank term.

@@ -20,6 +20,7 @@ INITIALIZATIONS = {
     "inv": Initialization("S4D-Inv: frequencies that fall as 1/n", rank=0),
     "real": Initialization("S4D-Real: decay without oscillation", rank=0),
     "random": Initialization("Random but stable", rank=1, is_random=True),
+    "spectrum": Initialization("Random, with the frequencies of LegS", rank=1, is_random=True),
     "gaussian": Initialization("Gaussian entries, unshifted and so unstable", rank=None, is_random=True),
 }
 

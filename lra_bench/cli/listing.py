@@ -122,9 +122,9 @@ def _settings() -> Rows:
 
     from lra_bench.config.resolve import config_to_dict
     from lra_bench.config.schema import RunConfig
-    from lra_bench.config.settings import FILE_KEYS, flatten
+    from lra_bench.config.settings import MEANINGS, flatten
 
-    yield ["Key", "Before any recipe"]
-    for key, value in flatten(config_to_dict(RunConfig())).items():
-        if key not in FILE_KEYS:
-            yield [key, json.dumps(value).strip('"')]
+    defaults = flatten(config_to_dict(RunConfig()))
+    yield ["Key", "Before any recipe", "Meaning"]
+    for key, meaning in MEANINGS.items():
+        yield [key, json.dumps(defaults.get(key, {})).strip('"'), meaning]

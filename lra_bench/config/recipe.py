@@ -36,6 +36,7 @@ class Recipe(RecipePart):
     listed_tasks_only: bool = False
     stand_ins: dict[str, str] = field(default_factory=dict)  # Tasks that borrow another task's entry.
     backbones: dict[str, BackboneRecipe] = field(default_factory=dict)
+    caveats: dict[str, str] = field(default_factory=dict)  # What whoever trains one of these tasks should know first.
 
     def parts_for(self, backbone: str) -> list[RecipePart]:
         """Later parts win."""

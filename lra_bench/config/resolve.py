@@ -64,9 +64,9 @@ class Resolver:
         recipe = load_recipe(name)
         backbone = backbone or self._model_file(model).get("model.backbone") or self._backbone_in(recipe, name, task)
         settings = recipe_settings(recipe, name, task, backbone)
-        if (own := recipe.backbones.get(backbone)) and own.caveat and own.caveat not in self._caveats:
-            self._caveats.add(own.caveat)
-            print(f"Note: recipe={name} with {backbone}. {own.caveat}", file=sys.stderr)
+        if own := recipe.backbones.get(backbone):
+            self._note(f"recipe={name} with {backbone}", own.caveat)
+        self._note(f"recipe={name} on {task.name}", recipe.caveats.get(task.name, ""))
         return {
             "model.backbone": ModelConfig.backbone,
             **checked(default_settings(backbone), f"The defaults of {backbone}"),
@@ -75,6 +75,11 @@ class Resolver:
             "task": task.reference,
             "recipe": str(expand_home(name).resolve()) if resources.is_path(name) else name,
         }
+
+    def _note(self, subject: str, caveat: str) -> None:
+        if caveat and caveat not in self._caveats:
+            self._caveats.add(caveat)
+            print(f"Note: {subject}. {caveat}", file=sys.stderr)
 
     @staticmethod
     def _backbone_in(recipe: Recipe, name: str, task: Task) -> str:

@@ -1,4 +1,4 @@
-"""Every setting of a run.
+"""Every setting of a run, with the meaning that `list settings` and docs/configuration.md give it.
 
 A run's id hashes the settings that differ from these defaults, so a default never changes once released.
 Tuned values belong in `configs/recipe/`.
@@ -7,98 +7,100 @@ Tuned values belong in `configs/recipe/`.
 from dataclasses import dataclass, field
 from typing import Any
 
-from lra_bench.config.structured import operational
+from lra_bench.config.structured import operational, setting
 
 
 @dataclass
 class ModelConfig:
-    backbone: str = "dplr"  # A name in the catalog, or the import path of a layer.
-    layer_args: dict[str, Any] = field(default_factory=dict)  # The backbone's own arguments.
-    d_model: int = 128
-    parameters: int | None = None  # If set, `d_model` is the width whose count of trainable parameters is nearest.
-    n_layers: int = 4
-    block: str | None = None  # None takes the backbone's own.
-    norm: str = "batch"
-    prenorm: bool = False
-    dropout: float = 0.0
-    bidirectional: bool = True
-    pool: str = "mean"
-    taps: int | None = None  # Cut each direction's kernel to this many steps.
+    backbone: str = setting("dplr", "The layer: a bundled name, or an import path. The model file sets it.")
+    layer_args: dict[str, Any] = field(
+        default_factory=dict, metadata={"meaning": "That layer's own arguments, as in model.layer_args.n_heads=8"}
+    )
+    d_model: int = setting(128, "The width: how many channels pass from block to block")
+    parameters: int | None = setting(None, "If set, the width is the one that comes nearest to this many parameters")
+    n_layers: int = setting(4, "The number of residual blocks")
+    block: str | None = setting(None, "What surrounds the layer in a block; null takes the backbone's own")
+    norm: str = setting("batch", "The norm in each block: batch, layer or rms")
+    prenorm: bool = setting(False, "Puts the norm before the layer, in place of after the residual sum")
+    dropout: float = setting(0.0, "The share of channels dropped in training, with one draw held over time")
+    bidirectional: bool = setting(True, "Adds a second kernel or scan that reads the sequence backwards")
+    pool: str = setting("mean", "What the head reads: the mean over all steps, or the last step")
+    taps: int | None = setting(None, "Cuts each direction's kernel to this many steps, which limits a layer's reach")
 
-    d_state: int = 64
-    init: str = "legs"
-    real_scale: float = 1.0
-    imag_scale: float = 1.0
-    clip_b: float | None = None
-    n_ssm: int | None = None  # Distinct (A, B) among the channels; None gives each its own.
-    discretization: str | None = None  # None takes the backbone's default.
-    backend: str = "auto"
-    dt_min: float = 0.001
-    dt_max: float = 0.1
-    train_a: bool = True
-    train_b: bool = True
-    train_dt: bool = True
+    d_state: int = setting(64, "N, the size of the state in real numbers. A diagonal layer has N/2 complex modes.")
+    init: str = setting("legs", "The initialization of A and B: a name, a mixture or an import path")
+    real_scale: float = setting(1.0, "Multiplies the initial decay rates: the real parts of the eigenvalues")
+    imag_scale: float = setting(1.0, "Multiplies the initial frequencies: the imaginary parts of the eigenvalues")
+    clip_b: float | None = setting(None, "Bounds the imaginary part of the initial B, as S4 does at 2 after v3.0.0")
+    n_ssm: int | None = setting(None, "How many distinct (A, B) the channels share; null gives each its own")
+    discretization: str | None = setting(None, "bilinear or zoh; null takes zoh for diagonal and s5, else bilinear")
+    backend: str = setting("auto", "What computes dplr's Cauchy sums: auto, blocked, keops or torch")
+    dt_min: float = setting(0.001, "The smallest initial step Δ. A channel remembers about 1/Δ steps.")
+    dt_max: float = setting(0.1, "The largest initial Δ. Each is drawn log-uniformly between the two.")
+    train_a: bool = setting(True, "Whether A is trained")
+    train_b: bool = setting(True, "Whether B is trained")
+    train_dt: bool = setting(True, "Whether Δ is trained")
 
-    label: str | None = operational(None)  # Names its rows in a report, in place of `backbone`.
-    reads: Any = None  # Filled in for a user's layer: the list of keys that it declares.
-    is_sized: bool = operational(False)  # Filled in once the model has been counted: until then `d_model` is a guess.
+    label: str | None = operational(None, "The backbone's name in reports. A model file for your own layer sets it.")
+    reads: Any = setting(None, "Filled in for you: the keys that your own layer declares")
+    is_sized: bool = operational(False, "Filled in for you, once model.parameters has chosen the width")
 
 
 @dataclass
 class TrainConfig:
-    epochs: int = 1
-    max_steps: int | None = None  # If set, the run takes exactly this many steps, whatever `epochs` says.
-    batch_size: int = 32  # Examples in an optimizer step, over all ranks and accumulated batches.
-    lr: float = 0.01
-    ssm_lr: float = 0.001
-    dt_lr: float | None = None  # None takes `ssm_lr`.
-    weight_decay: float = 0.05
-    warmup_steps: int | None = None  # None takes a tenth of the schedule.
-    schedule_steps: int | None = None  # Where the rate has fallen to `min_lr`; None takes the run's length.
-    clip_norm: float | None = None
-    bucket: bool = False
-    select_on: str = "val"
+    epochs: int = setting(1, "Passes over the training split")
+    max_steps: int | None = setting(None, "If set, the run takes exactly this many steps, whatever the epochs")
+    batch_size: int = setting(32, "Examples in an optimizer step, over all devices and micro-batches")
+    lr: float = setting(0.01, "The peak learning rate of most weights")
+    ssm_lr: float = setting(0.001, "The peak learning rate of A and B")
+    dt_lr: float | None = setting(None, "The peak learning rate of Δ; null takes train.ssm_lr")
+    weight_decay: float = setting(0.05, "The weight decay of most weights")
+    warmup_steps: int | None = setting(None, "Steps in which the rates rise to their peak; null takes a tenth")
+    schedule_steps: int | None = setting(None, "The step at which the rates reach train.min_lr; null takes the last")
+    clip_norm: float | None = setting(None, "If set, a gradient with a larger norm is scaled down to it")
+    bucket: bool = setting(False, "Batches examples of like length together, which saves padding")
+    select_on: str = setting("val", "The split that selects the checkpoint: val, or test, which every table then says")
 
-    optimizer: str = "adamw"
-    beta1: float = 0.9  # SGD's momentum too.
-    beta2: float = 0.999
-    weight_decay_on: str = "matrices"  # Which parameters outside A, B and Δ decay.
-    ssm_weight_decay: float = 0.0  # Of A and B.
-    schedule: str = "cosine"
-    min_lr: float = 0.0  # Where the warm-up begins and the schedule ends.
+    optimizer: str = setting("adamw", "adamw, or adam or sgd, which add the decay to the gradient")
+    beta1: float = setting(0.9, "Adam's β₁, and SGD's momentum")
+    beta2: float = setting(0.999, "Adam's β₂")
+    weight_decay_on: str = setting("matrices", "What decays: matrices, matrices+skip (D too), or all but A, B and Δ")
+    ssm_weight_decay: float = setting(0.0, "The weight decay of A and B")
+    schedule: str = setting("cosine", "How the rates move after the warm-up: cosine, linear or constant")
+    min_lr: float = setting(0.0, "The rate at which the warm-up begins and the schedule ends")
 
-    objective: str | None = None  # "masked" or "next_step" pretrains on the task's inputs; None takes its own.
-    mask_rate: float | None = None  # The share of steps that `masked` hides; None goes by the kind of input.
-    standardize_targets: bool | None = None  # Of real targets; None goes by the objective and the data.
-    label_smoothing: float = 0.0
-    class_weights: Any = None  # None, "balanced", or a list with a number for each class.
+    objective: str | None = setting(None, "masked or next_step pretrains on the task's inputs; null learns its targets")
+    mask_rate: float | None = setting(None, "The share of steps that masked hides; null goes by the kind of input")
+    standardize_targets: bool | None = setting(None, "Whether real targets are standardized; null goes by the data")
+    label_smoothing: float = setting(0.0, "The share of each target that is spread over all classes")
+    class_weights: Any = setting(None, "Weights in the training loss: balanced, or one for each class, as in [1,5]")
 
-    validate_every: int | None = None  # In steps; None validates after each epoch.
-    patience: int | None = None  # Stop after this many validations in a row without a new best.
+    validate_every: int | None = setting(None, "Steps between validations; null validates after each epoch")
+    patience: int | None = setting(None, "Stops after this many validations in a row without a new best")
 
-    init_from: str | None = operational(None)  # The folder of a finished run, whose selected weights start this one.
-    parent: str | None = None  # That run's name, which stands for it in this run's id.
-    parent_objective: str | None = None  # Filled in if that run was pretrained.
+    init_from: str | None = operational(None, "The folder of a finished run, whose selected weights start this one")
+    parent: str | None = setting(None, "Filled in for you: that run's name, which stands for it in this run's name")
+    parent_objective: str | None = setting(None, "Filled in for you: that run's objective, if it was pretrained")
 
 
 @dataclass
 class TrainerConfig:
-    precision: str = "32"
-    tf32: bool = False
-    accumulate: int = 1  # Batch norm sees one micro-batch at a time, so this can change a result.
+    precision: str = setting("32", "The precision of the activations: 32, bf16, or 16 on a GPU")
+    tf32: bool = setting(False, "Lets a GPU multiply float32 matrices in the faster, coarser TF32")
+    accumulate: int = setting(1, "Computes a batch as this many micro-batches. Batch norm sees one at a time.")
 
-    accelerator: str = operational("auto")
-    devices: int = operational(1)  # On each node.
-    nodes: int = operational(1)
-    workers: int = operational(0)
-    ops: str = operational("auto")  # Which implementations of the operations run.
-    compile: bool = operational(False)
-    recompute: bool = operational(False)  # Activation checkpointing, a block at a time.
-    max_parameters: int = operational(10**9)  # A larger model is taken for a typing error.
-    checkpoint_minutes: float = operational(10.0)
-    logger: str = operational("csv")
-    log_every: int = operational(50)
-    progress: bool = operational(True)
+    accelerator: str = operational("auto", "cpu or cuda; auto takes a GPU if there is one")
+    devices: int = operational(1, "The GPUs, or CPU processes, on each node")
+    nodes: int = operational(1, "The machines that train one run together")
+    workers: int = operational(0, "The processes that load data for each device")
+    ops: str = operational("auto", "Which implementations run: torch, chunked, fused, or auto for the fastest")
+    compile: bool = operational(False, "Runs the model through torch.compile")
+    recompute: bool = operational(False, "Saves memory by computing each block again in the backward pass")
+    max_parameters: int = operational(10**9, "A larger model is taken for a typing error, and refused")
+    checkpoint_minutes: float = operational(10.0, "The longest time between two checkpoints")
+    logger: str = operational("csv", "Where the curves go: csv alone, or also tensorboard or wandb")
+    log_every: int = operational(50, "Steps between two rows of the training curves")
+    progress: bool = operational(True, "Shows progress bars in a terminal, and a line a minute in a log")
 
 
 @dataclass
@@ -106,7 +108,7 @@ class RunConfig:
     # The id takes the task's name and definition, not its path; and the recipe's values, not its name.
     task: str = operational("")
     recipe: str = operational("small")
-    seed: int = 0
+    seed: int = setting(0, "Draws the weights, the order of the data and dropout; never the split")
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)

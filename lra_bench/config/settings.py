@@ -20,11 +20,11 @@ Settings = dict[str, Any]
 FILE_KEYS = ("task", "model", "recipe")  # Each names a YAML file.
 _SECTIONS = {"model": ModelConfig, "train": TrainConfig, "trainer": TrainerConfig}
 _LAYER_ARGS = "model.layer_args."
-_TYPES = {"seed": int} | {
-    f"{section}.{field.name}": field.type
-    for section, schema in _SECTIONS.items()
-    for field in dataclasses.fields(schema)
+_FIELDS = {field.name: field for field in dataclasses.fields(RunConfig) if field.name == "seed"} | {
+    f"{section}.{field.name}": field for section, schema in _SECTIONS.items() for field in dataclasses.fields(schema)
 }
+_TYPES = {key: field.type for key, field in _FIELDS.items()}
+MEANINGS: dict[str, str] = {key: field.metadata["meaning"] for key, field in _FIELDS.items()}
 KEYS = (*FILE_KEYS, *_TYPES)
 _TYPED_NODES = OmegaConf.structured(RunConfig)
 

@@ -97,9 +97,14 @@ def explained(origin: str) -> Iterator[None]:
         raise UserError(f"{origin}: {subject} has the wrong type. {str(error).splitlines()[0]}") from error
 
 
-def operational(default: Any) -> Any:
+def setting(default: Any, meaning: str) -> Any:
+    """A field with the sentence that explains it to users."""
+    return dataclasses.field(default=default, metadata={"meaning": meaning})
+
+
+def operational(default: Any, meaning: str = "") -> Any:
     """A field that says how or where work is done. It cannot change a result, so no identity includes it."""
-    return dataclasses.field(default=default, metadata={"operational": True})
+    return dataclasses.field(default=default, metadata={"operational": True, "meaning": meaning})
 
 
 def names(default: Any) -> Any:

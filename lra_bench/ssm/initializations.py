@@ -49,6 +49,16 @@ def random(n: int, generator: Generator) -> Matrices:
     return (G - G.T) / math.sqrt(2) - torch.eye(n) / 2 - P @ P.T, B, P
 
 
+def spectrum(n: int, generator: Generator) -> Matrices:
+    """`random`, but with the eigenvalues of LegS's normal part: HiPPO's frequencies without its structure.
+
+    B and P are Gaussian, so the basis of the normal part makes no difference.
+    """
+    A, _, P = legs(n, generator)
+    _, B, random_P = random(n, generator)
+    return A + P @ P.T - random_P @ random_P.T, B, random_P
+
+
 def gaussian(n: int, generator: Generator) -> Matrices:
     """Entries of variance 1/n, so the eigenvalues fill the unit disc and about half are unstable."""
     A = torch.randn(n, n, generator=generator, dtype=torch.float64) / math.sqrt(n)
@@ -56,7 +66,7 @@ def gaussian(n: int, generator: Generator) -> Matrices:
 
 
 BUILT_IN: dict[str, Callable[[int, Generator], Matrices]] = {
-    function.__name__: function for function in (legs, legt, fout, lin, inv, real, random, gaussian)
+    function.__name__: function for function in (legs, legt, fout, lin, inv, real, random, spectrum, gaussian)
 }
 
 

@@ -61,6 +61,21 @@ def test_random_is_stable_and_differs_between_channels(kernel_class):
     assert len(set(spectra.imag.max(1))) == 6
 
 
+def test_spectrum_has_the_frequencies_of_legs_and_all_else_of_random():
+    spectrum, random = (
+        initializations.draw_system(name, 32, torch.Generator().manual_seed(0)) for name in ("spectrum", "random")
+    )
+    A, B = legs(32)
+    ours, theirs = (
+        np.linalg.eigvals(spectrum.A + spectrum.P @ spectrum.P.T),
+        np.linalg.eigvals(A + torch.outer(B, B) / 2),
+    )
+    np.testing.assert_allclose(np.sort(ours.imag), np.sort(theirs.imag), rtol=1e-9)
+    np.testing.assert_allclose(ours.real, -0.5, rtol=1e-9)
+    assert torch.equal(spectrum.B, random.B)
+    assert torch.equal(spectrum.P, random.P)
+
+
 def test_gaussian_is_about_half_unstable():
     torch.manual_seed(0)
     assert 0.45 < (eigenvalues(DenseKernel(16, 64, 4, init="gaussian")).real > 0).mean() < 0.55
