@@ -1,5 +1,5 @@
 description: Generated Pathfinder with paths of 6 dashes in place of 14, which a small model can learn on a CPU.
 extends: pathfinder-generated
 source:
-  size: {train: 160000, val: 2000, test: 10000}
+  size: {train: 64000, val: 2000, test: 5000}
   style: {path_dashes: 6}

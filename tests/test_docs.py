@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from lra_bench.config.settings import KEYS
+from lra_bench.config.settings import FILE_KEYS, MEANINGS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page):
@@ -58,6 +58,10 @@ def test_the_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
-def test_every_key_is_documented():
-    text = (ROOT / "docs/configuration.md").read_text()
-    assert [key for key in KEYS if f"`{key}`" not in text] == []
+def test_the_manual_gives_every_key_the_default_and_meaning_that_the_command_lists(invoke):
+    text = (ROOT / "docs/configuration.md").read_text().replace("`", "")
+    rows = [re.split(r"\s{2,}", line.strip()) for line in invoke("list", "settings").stdout.splitlines()]
+    rows = [row for row in rows if row[0] in MEANINGS]
+    assert [row[2] for row in rows] == list(MEANINGS.values())
+    assert [row for row in rows if f"| {' | '.join(row)} |" not in text] == []
+    assert [key for key in FILE_KEYS if f"| {key} |" not in text] == []

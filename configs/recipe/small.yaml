@@ -22,6 +22,9 @@ tasks:
     model: {d_model: 32, d_state: 32}
     train: {epochs: 1, mask_rate: 0.1}
   listops-generated: *listops
+  pathfinder-easy:
+    model: {prenorm: true, init: lin}
+    train: {lr: 0.004}
   pathx: &pathx
     model: {prenorm: true, dt_min: 0.0001}
     train: {batch_size: 8}
@@ -38,3 +41,33 @@ tasks:
   mqar: *synthetic
   adding: *synthetic
   parity: *synthetic
+
+# Each rate was chosen on validation, as docs/results.md describes.
+backbones:
+  s5:
+    train: {lr: 0.03}
+  lru:
+    train: {lr: 0.01}
+  linoss:
+    model: {layer_args: {variant: damped, a_group: ssm, dt_group: dt}}
+    train: {lr: 0.01}
+  mamba2:
+    train: {lr: 0.003}
+    tasks: &narrow  # These three blocks are far larger than the others at one width.
+      smnist: {model: {d_model: 32}}
+      psmnist: {model: {d_model: 32}}
+  mingru:
+    train: {lr: 0.003}
+    tasks: *narrow
+  lstm:
+    train: {lr: 0.03}
+    tasks: *narrow
+  transformer:
+    tasks:
+      mqar: {train: {lr: 0.003}}
+
+caveats:
+  pathfinder: &at-chance This recipe has not been seen to leave chance on Pathfinder or Path-X. It does on task=pathfinder-easy.
+  pathfinder-generated: *at-chance
+  pathx: *at-chance
+  pathx-generated: *at-chance

@@ -10,9 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lra_bench.layers.linear import Linear
 from lra_bench.layers.recurrent import RecurrentLayer
 from lra_bench.layers.short_convolution import ShortConvolution
 from lra_bench.ops.batch_norm import EPSILON
+from lra_bench.ops.linear import linear
 from lra_bench.ops.precision import at_least_float32
 from lra_bench.ops.ssd import ssd
 
@@ -52,7 +54,7 @@ class Mamba2Layer(RecurrentLayer):
             for _ in range(self.directions)
         )
         self.norm = nn.RMSNorm(inner, EPSILON)
-        self.output = nn.Linear(inner, d_model, bias=False)
+        self.output = Linear(inner, d_model, bias=False)
         with torch.no_grad():
             self.output.weight /= math.sqrt(n_layers)
 
@@ -75,7 +77,7 @@ class Mamba2Layer(RecurrentLayer):
 
     def _project(self, inputs: Tensor) -> list[Tensor]:
         """Three products, so that each part and its gradient lie in one piece."""
-        return [F.linear(inputs, weight) for weight in self.input.weight.split(self.sizes)]
+        return [linear(inputs, weight) for weight in self.input.weight.split(self.sizes)]
 
     def _gated_output(self, y: Tensor, z: Tensor) -> Tensor:
         return self.output(self.norm((y * F.silu(z)).to(self.norm.weight.dtype)))

@@ -4,11 +4,12 @@ hₜ = (1 − zₜ) hₜ₋₁ + zₜ g(cₜ), where zₜ = σ(linear(uₜ)) and
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lra_bench.layers.linear import Linear
 from lra_bench.layers.recurrent import RecurrentLayer
 from lra_bench.ops.gated_scan import gated_scan
+from lra_bench.ops.linear import linear
 from lra_bench.ops.precision import at_least_float32
 
 
@@ -21,7 +22,7 @@ class MinGRULayer(RecurrentLayer):
         super().__init__(bidirectional)
         self.width = expansion * d_model
         self.input = nn.Linear(d_model, self.directions * 2 * self.width)  # c and z, for each direction
-        self.output = nn.Linear(self.directions * self.width, d_model)
+        self.output = Linear(self.directions * self.width, d_model)
         self.initial = nn.Parameter(torch.randn(self.directions * self.width)) if learn_initial_state else None
 
     def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -46,7 +47,7 @@ class MinGRULayer(RecurrentLayer):
     def _scan(self, inputs: Tensor, direction: int, initial: Tensor, mask: Tensor | None = None) -> Tensor:
         weights = self.input.weight.unflatten(0, (-1, 2, self.width))[direction]
         biases = self.input.bias.unflatten(0, (-1, 2, self.width))[direction]
-        c, logit = (at_least_float32(F.linear(inputs, *each)) for each in zip(weights, biases, strict=True))
+        c, logit = (at_least_float32(linear(inputs, *each)) for each in zip(weights, biases, strict=True))
         z = logit.sigmoid() if mask is None else logit.sigmoid() * mask[..., None]  # The gate is shut on padding.
         return gated_scan(1 - z, z * g(c), direction == 1, initial)
 

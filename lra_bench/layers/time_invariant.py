@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from lra_bench.layers.recurrent import RecurrentLayer
+from lra_bench.ops.linear import linear
 from lra_bench.ops.linear_scan import as_matrix, linear_scan
-from lra_bench.ops.precision import matmul_dtype
 from lra_bench.ssm.kernel import Float32Weights
 from lra_bench.ssm.modes import Modes
 
@@ -64,13 +64,11 @@ class TimeInvariantLayer(RecurrentLayer, Float32Weights):
     def _scan(self, inputs: Tensor, initial: Tensor | None) -> tuple[Tensor, Tensor]:
         """The outputs, and the states (batch, length, directions, 2, modes)."""
         M, B, C = self.system()
-        u = inputs.flatten(0, 1).to(self.skip.dtype)
-        drive = u @ B.flatten(0, 1).to(u.dtype).T
-        states = linear_scan(M, drive.view(*inputs.shape[:2], 2, -1), self.bidirectional, initial)
-        x, C, y = states.reshape(len(u), -1), C.flatten(1).to(u.dtype), self.skip * u
-        # Adding in place saves two passes over memory and keeps the inputs' layout, but autocast does not see it.
-        y = y.addmm_(x, C.T) if matmul_dtype(u) == u.dtype else y + x @ C.T
-        return y.view(inputs.shape).to(inputs.dtype), states
+        u = inputs.to(self.skip.dtype)
+        drive = linear(u, B.flatten(0, 1).to(u.dtype))
+        states = linear_scan(M, drive.unflatten(-1, (2, -1)), self.bidirectional, initial)
+        y = linear(states.flatten(2), C.flatten(1).to(u.dtype), by_channel=not u.is_contiguous())
+        return torch.addcmul(y, self.skip, u).to(inputs.dtype), states
 
 
 def draw_in_ring(modes: int, r_min: float, r_max: float, max_phase: float) -> tuple[Tensor, Tensor]:

@@ -7,11 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lra_bench.layers.linear import Linear
 from lra_bench.layers.norms import NORMS
 from lra_bench.layers.short_convolution import ShortConvolution
 from lra_bench.models.block import Block, tied_dropout
 from lra_bench.ops.gated_residual import gated_residual
 from lra_bench.ops.layout import from_channels, to_channels
+from lra_bench.ops.linear import linear
 
 
 class S4Block(Block):
@@ -82,11 +84,11 @@ class ConvMLPBlock(Block):
 
     def __init__(self, layer: nn.Module, d_model: int, norm: str, prenorm: bool, dropout: float) -> None:
         super().__init__(layer, d_model, norm, prenorm, dropout)
-        self.depthwise, self.pointwise = ShortConvolution(d_model, self.TAPS), nn.Linear(d_model, d_model)
+        self.depthwise, self.pointwise = ShortConvolution(d_model, self.TAPS), Linear(d_model, d_model)
         inner = self.MLP_EXPANSION * d_model
         self.mlp_norm = NORMS[norm](d_model)
-        self.value, self.gate = nn.Linear(d_model, inner), nn.Linear(d_model, inner)
-        self.output = nn.Linear(inner, d_model)
+        self.value, self.gate = Linear(d_model, inner), Linear(d_model, inner)
+        self.output = Linear(inner, d_model)
 
     def forward(self, inputs: Tensor, mask: Tensor | None = None, *prepared: Any) -> Tensor:
         mixed = self.pointwise(self.depthwise(inputs)) + inputs
@@ -113,8 +115,7 @@ class ConvMLPBlock(Block):
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`F.linear`, with each channel of the result in one piece."""
-    return from_channels(torch.addmm(bias[:, None], weight, inputs.flatten(0, 1).T).view(-1, *inputs.shape[:2]))
+    return linear(inputs, weight, bias, by_channel=True)
 
 
 def _gated_sum(residual: Tensor, value: Tensor, logit: Tensor) -> Tensor:

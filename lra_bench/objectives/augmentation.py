@@ -58,7 +58,7 @@ class Augmentation:
         return bit_reversal(self._task.max_length) if self._task.pixel_order == "bit-reversal" else slice(None)
 
 
-def _shifted(values: np.ndarray, steps: int, axis: int, fill: np.ndarray | float) -> np.ndarray:
+def _shifted(values: np.ndarray, steps: np.integer, axis: int, fill: np.ndarray | float) -> np.ndarray:
     """What leaves at one end is lost, and `fill` comes in at the other."""
     shifted = np.roll(values, steps, axis)
     shifted.swapaxes(0, axis)[slice(steps) if steps >= 0 else slice(steps, None)] = fill

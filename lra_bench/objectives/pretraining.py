@@ -66,6 +66,7 @@ class Masked(Pretraining):
     def _masks(self, seed: int, lengths: list[int]) -> list[np.ndarray]:
         """For each sequence of one example. They follow from its seed, and so not from its batch or its rank."""
         random = np.random.default_rng([_MASK_STREAM, seed])
+        assert self.config.mask_rate is not None, "Resolving a config fills it in."
         return [random.random(length) < self.config.mask_rate for length in lengths]
 
     def _seeds(self, batch: MicroBatch) -> list[int]:

@@ -7,6 +7,7 @@ from lra_bench.ops.fft_conv import CONVOLVE
 from lra_bench.ops.gated_residual import GATED_RESIDUAL
 from lra_bench.ops.gated_scan import GATED_SCAN
 from lra_bench.ops.krylov import krylov
+from lra_bench.ops.linear import LINEAR
 from lra_bench.ops.linear_scan import LINEAR_SCAN
 from lra_bench.ops.norms import layer_norm, rms_norm
 from lra_bench.ops.powers import orbit, power
@@ -19,5 +20,5 @@ OPS = (
     *(krylov, solve, cauchy, real_fft, vandermonde, CONVOLVE),  # The kernel, and its convolution
     *(power, orbit, chunk_table, scan),  # The chunked form
     *(LINEAR_SCAN, GATED_SCAN, SSD),  # The layers that are no convolution
-    *(GATED_RESIDUAL, BATCH_NORM, layer_norm, rms_norm),  # The rest of a block
+    *(LINEAR, GATED_RESIDUAL, BATCH_NORM, layer_norm, rms_norm),  # The rest of a block
 )

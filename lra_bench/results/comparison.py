@@ -144,12 +144,14 @@ def _across_tasks(comparisons: list[Comparison]) -> list[AcrossTasks]:
         if not found.setdefault(each.cell.column.task, each).differences and each.differences:
             found[each.cell.column.task] = each
     across = []
-    for rows, found in tasks.items():
+    for (row, baseline), found in tasks.items():
+        if len(met := {each.baseline.row for each in found.values()}) == 1:
+            (baseline,) = met
         paired = [each for each in found.values() if each.differences]
         unpaired = [each for each in found.values() if not each.differences]
         accuracies = [each for each in paired if each.cell.column.metric == "accuracy"]
         if len(paired) > 1:
-            across.append(AcrossTasks(*rows, accuracies if len(accuracies) > 1 else paired, unpaired))
+            across.append(AcrossTasks(row, baseline, accuracies if len(accuracies) > 1 else paired, unpaired))
     return across
 
 

@@ -67,5 +67,7 @@ def save_figures(report: Report, folder: Path, warn: Warn) -> None:
                 if figure is None:
                     warn(f"{report.names.column(column)} has no score to plot against {report.along[0]}.")
         for kind, figure in drawn.items():
-            for file_format in ("png", "pdf") if figure else ():
+            if figure is None:
+                continue
+            for file_format in ("png", "pdf"):
                 write_output(folder / f"{report.names.stems[column]}-{kind}.{file_format}", encode(figure, file_format))

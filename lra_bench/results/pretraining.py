@@ -53,7 +53,7 @@ def _describe(phase: Run, child: Run) -> str:
 
 
 def _cost(child: Run, phases: list[Run]) -> dict[str, float]:
-    cost = {}
+    cost: dict[str, float] = {}
     for total, share in (("steps", "pretraining_steps"), ("train_seconds", "pretraining_seconds")):
         if total in child.cost and (earlier := [phase.cost[total] for phase in phases if total in phase.cost]):
             cost |= {share: sum(earlier), total: sum(earlier) + child.cost[total]}

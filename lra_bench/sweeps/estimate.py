@@ -65,7 +65,7 @@ def estimate_lines(remaining: Remaining, measured: Mapping[str, Measurement], at
         config = config_to_dict(remaining.example(slot).config)
         groups[shape_of(config), length_of(config)].append(slot)
     labels = _labels(remaining, list(groups.values()))
-    rows = [("Runs", "Parameters", "Peak memory", "Steps", "A whole run", "In all", "Disk", "")]
+    rows: list[tuple[str, ...]] = [("Runs", "Parameters", "Peak memory", "Steps", "A whole run", "In all", "Disk", "")]
     all_seconds, all_bytes = 0.0, 0
     for ((shape, _), slots), label in zip(groups.items(), labels, strict=True):
         runs = sum(slot.start == "0" or slot not in remaining.undecided for slot in slots)

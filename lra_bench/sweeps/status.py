@@ -57,7 +57,7 @@ def survey(folder: Path) -> Survey:
     if not folder.is_dir():
         raise UserError(f"The folder {folder} does not exist. Give the --out folder of a sweep.")
     histories: dict[str, list[LaunchedRun]] = defaultdict(list)
-    undecided = []
+    undecided: list[LaunchedRun] = []
     for launched in launched_runs(folder):
         (histories[launched.entry.name] if launched.is_decided else undecided).append(launched)
     names = histories.keys() | {path.name for path in folder.iterdir() if _is_run(RunFolder(path))}

@@ -155,7 +155,7 @@ def _space(content: dict[str, Any]) -> dict[str, Any]:
 
 def _tuned(earlier: Tuning, content: dict[str, Any], source: _Source) -> Tuning:
     """`earlier`, changed by a `tune` section. Its keys may stand under `space`, as in `random`."""
-    options = {name: content[name] for name in ("samples", "seed", "halving") if name in content}
+    options: dict[str, Any] = {name: content[name] for name in ("samples", "seed", "halving") if name in content}
     if isinstance(options.get("halving"), bool):
         options["halving"] = DEFAULT_HALVING if options["halving"] else None
     for name, least, meaning in [

@@ -173,3 +173,9 @@ def test_the_defaults_never_change():
 )
 def test_only_scientific_settings_name_a_run(change, renames):
     assert (name_of(f"task=delay {change}") != name_of("task=delay")) == renames
+
+
+@pytest.mark.parametrize(("task", "is_noted"), [("pathfinder-generated", True), ("pathfinder-easy", False)])
+def test_a_recipe_says_where_it_stays_at_chance_and_names_a_task_that_it_learns(capsys, task, is_noted):
+    resolve({"task": task, "recipe": "small"})
+    assert ("It does on task=pathfinder-easy" in capsys.readouterr().err) == is_noted

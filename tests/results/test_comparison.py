@@ -106,3 +106,11 @@ def test_a_layer_without_a_state_space_does_not_differ_in_it(add_run, rows):
     add_run(0.7), add_run(0.8, {"model.backbone": "transformer"})
     [row] = [row for row in rows("--baseline", "model=dplr") if "difference" in row]
     assert row["differing_settings"] == {"model.backbone": "transformer"}
+
+
+def test_across_tasks_a_baseline_is_named_with_the_size_that_it_was_matched_by(add_seeds, prose):
+    for task in ("image", "text"):
+        for size in (16, 64):
+            add_seeds(LEGS, {"model.d_state": size}, task=task)
+            add_seeds(BETTER, {"model.d_state": size, "model.init": "random"}, task=task)
+    assert "dplr / random (model.d_state=16) against dplr / legs (model.d_state=16), on" in prose(*BASELINE)

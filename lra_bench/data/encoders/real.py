@@ -45,7 +45,7 @@ class RealEncoder(Encoder):
 class SampleEncoder(RealEncoder):
     """`whole` keeps a series that is to be cut into windows, and so may be far longer than any example."""
 
-    clipped_dtype = np.dtype("<f8")
+    clipped_dtype: np.dtype = np.dtype("<f8")
 
     def __init__(self, spec: schema.Series, whole: bool = False) -> None:
         self._spec, self._whole = spec, whole

@@ -44,7 +44,7 @@ def read_commands(reading: Reading) -> Iterator[Example]:
     with Spool(reading.scratch) as spool:
         files = _spooled(reading, _COMMAND, spool)
         require_all(_LISTS, files, reading.paths)
-        splits = {}
+        splits: dict[str, str] = {}
         for name, split in _LISTS.items():
             place, origin = files.pop(name)
             listed = decode(spool[place], origin).split()

@@ -111,7 +111,7 @@ class SequenceModule(pl.LightningModule):
             self.scorer, max(1, NUMBERS_IN_UPDATE // numbers_in_batch), self.trainer.world_size
         )
 
-    def validation_step(self, batch: MicroBatch) -> Answers | None:
+    def validation_step(self, batch: MicroBatch) -> Answers | None:  # type: ignore[override]
         """None on a rank that has no example left."""
         batch = _as_micro_batch(batch)
         answers = self._answered(self.objective.prepare(batch)) if len(batch.inputs) else None
@@ -128,7 +128,7 @@ class SequenceModule(pl.LightningModule):
             self.log_dict(figures, prog_bar=True, sync_dist=True, reduce_fx="max")
 
     on_test_epoch_start = on_validation_epoch_start
-    test_step = validation_step
+    test_step = validation_step  # type: ignore[assignment]
     on_test_epoch_end = on_validation_epoch_end
 
     def predict_step(self, batch: MicroBatch, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
