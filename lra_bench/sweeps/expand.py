@@ -65,6 +65,8 @@ def expand(sweep: Sweep, overrides: Choices) -> list[Settings]:
             require_within_cap(count := count + _size(extras[-1]))
     require_within_cap(count)
     kept = [point for point in _points(sweep.base, grid) if not _is_excluded(point, sweep.exclude)]
+    if extras and not sweep.axes:  # The file is a list of runs, and `base` is one of them only if it is complete.
+        kept = [point for point in kept if "task" in point]
     points = kept + [point for axes in extras for point in _points(sweep.base, axes)]
     if not points:
         raise UserError(f"The sweep {sweep.name} has no runs: 'exclude' removes every combination.")

@@ -57,6 +57,14 @@ def test_an_included_entry_takes_the_axes_that_it_does_not_set(points):
     assert columns(found, "model", "model.init", "seed")[4:] == [("dense", "gaussian", seed) for seed in (0, 1)]
 
 
+@pytest.mark.parametrize(
+    ("base", "tasks"), [("", []), ("base: {recipe: small}\n", []), ("base: {task: parity}\n", ["parity"])]
+)
+def test_a_file_may_only_list_its_runs(points, base, tasks):
+    found = points(base + "include: [{task: delay}, {task: adding}]", "seed=1")
+    assert columns(found, "task", "seed") == [(task, 1) for task in (*tasks, "delay", "adding")]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_random_grids_and_exclusions_match_a_direct_count(points, seed):
     stream = random.Random(seed)
