@@ -23,14 +23,14 @@ tasks:
     train: {epochs: 1, mask_rate: 0.1}
   listops-generated: *listops
   pathfinder-easy:
-    model: {prenorm: true, init: lin}
+    model: {prenorm: true}
     train: {lr: 0.004}
   pathx: &pathx
     model: {prenorm: true, dt_min: 0.0001}
     train: {batch_size: 8}
   pathx-generated: *pathx
   fsdd: &speech
-    model: {prenorm: true, init: lin}
+    model: {prenorm: true}
     train: {epochs: 10, batch_size: 16}
   speech-commands: *speech
   copying: &synthetic
@@ -44,6 +44,11 @@ tasks:
 
 # Each rate was chosen on validation, as docs/results.md describes.
 backbones:
+  diagonal:
+    tasks:
+      pathfinder-easy: &lin {model: {init: lin}}
+      fsdd: *lin
+      speech-commands: *lin
   s5:
     train: {lr: 0.03}
   lru:
@@ -67,7 +72,7 @@ backbones:
       mqar: {train: {lr: 0.003}}
 
 caveats:
-  pathfinder: &at-chance This recipe has not been seen to leave chance on Pathfinder or Path-X. It does on task=pathfinder-easy.
+  pathfinder: &at-chance This recipe has not been seen to leave chance on Pathfinder or Path-X. It does on task=pathfinder-easy with model=diagonal.
   pathfinder-generated: *at-chance
   pathx: *at-chance
   pathx-generated: *at-chance

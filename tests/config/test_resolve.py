@@ -177,5 +177,5 @@ def test_only_scientific_settings_name_a_run(change, renames):
 
 @pytest.mark.parametrize(("task", "is_noted"), [("pathfinder-generated", True), ("pathfinder-easy", False)])
 def test_a_recipe_says_where_it_stays_at_chance_and_names_a_task_that_it_learns(capsys, task, is_noted):
-    resolve({"task": task, "recipe": "small"})
+    resolve({"task": task, "recipe": "small", "model": "diagonal"})
     assert ("It does on task=pathfinder-easy" in capsys.readouterr().err) == is_noted
