@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections import deque
@@ -36,6 +37,7 @@ _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _EXIT_EXPLAINED = 3  # The run's process has left a note.
 _POLL_SECONDS = 1
 _SECONDS_BETWEEN_CLAIMS = 3
+_LONGEST_TMPDIR = 75  # The fork server's socket adds 32 bytes to it, and a socket's path holds 107.
 
 
 @dataclass
@@ -94,9 +96,8 @@ class _Pool:
         self.stopped_by: signal.Signals | None = None
         # A server that has imported torch once forks every run, which saves seconds each time. CUDA and
         # macOS do not survive a fork. Torch's optimizers import its compiler, which takes as long again.
-        self.context: Any = multiprocessing.get_context(
-            "forkserver" if sys.platform == "linux" and not self.gpus else "spawn"
-        )
+        can_serve = sys.platform == "linux" and not self.gpus and len(tempfile.gettempdirb()) <= _LONGEST_TMPDIR
+        self.context: Any = multiprocessing.get_context("forkserver" if can_serve else "spawn")
         self.context.set_forkserver_preload([train.__module__, "lra_bench.training.run", "torch._dynamo"])
 
     def run(self) -> signal.Signals | None:

@@ -22,7 +22,7 @@ def test_every_stored_record_is_read_whole_and_written_back_the_same(tmp_path):
 @pytest.mark.parametrize("status", [*State, "done", None])
 def test_a_record_holds_only_the_states_that_end_an_attempt(tmp_path, status):
     RunFolder(tmp_path).write_record(RunRecord("a", status, {}))
-    if status in ("completed", "diverged", "failed", "interrupted"):
+    if status in ("completed", "diverged", "failed", "interrupted", "paused"):
         assert RunFolder(tmp_path).read_record().status is State(status)
     else:
         with pytest.raises(UserError, match=r"result\.json is damaged.*status.*Delete that file"):

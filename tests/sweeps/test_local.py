@@ -148,16 +148,16 @@ def test_a_closed_terminal_saves_the_run(tiny_sweep, tmp_path, command):
 
 
 def test_an_estimate_counts_the_real_model_and_leaves_nothing_behind(lra_bench, tiny_sweep, tmp_path):
-    (tmp_path / "scratch").mkdir()
+    (scratch := tmp_path / ("too-long-for-a-socket" * 5)).mkdir()
     arguments = ("sweep", tiny_sweep, "seed=[0,1]", "train.max_steps=null", "train.epochs=[2,200]", "--estimate")
-    printed = lra_bench(*arguments, env={"TMPDIR": str(tmp_path / "scratch")}).stdout
+    printed = lra_bench(*arguments, env={"TMPDIR": str(scratch)}).stdout
     assert "Measuring 1 shape" in printed
     module, _ = build(f"task={tmp_path / 'short.yaml'}", "model=diagonal", *(f"model.{each}" for each in TINY))
     rows = [line.split() for line in printed.splitlines() if "train.epochs" in line]
     parameters = str(count_parameters(module))
     assert [(row[0], row[1], row[4]) for row in rows] == [("2", parameters, "40"), ("2", parameters, "4,000")]
     assert not (tmp_path / "runs").exists()
-    assert not list((tmp_path / "scratch").glob(".lra-bench*"))
+    assert not list(scratch.glob(".lra-bench*"))
 
 
 @pytest.mark.parametrize("options", [(), ("--slurm", "multi-node")])

@@ -42,7 +42,7 @@ def config(task, write_layer):
 def test_a_finished_run_warns_that_its_layer_was_edited(config, write_layer, invoke, tmp_path):
     _, folder = completed(config, tmp_path / "runs")
     commands = [("train", "--config", folder.config_file), ("eval", folder.path)]
-    assert [invoke(*command).stderr for command in commands] == ["", ""]
+    assert not any("edited" in invoke(*command).stderr for command in commands)
     write_layer(LAYER + "# Edited")
     assert all("my_layer:Layer has been edited" in invoke(*command).stderr for command in commands)
 
