@@ -118,10 +118,11 @@ def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
     every_view = [view for views in stages.values() for view in views]
     page, panels = plotting.grid(max(map(len, stages.values())), 3, (3.9, 2.3), sharex="col", sharey="col")
     bins = np.geomspace(1, max(view.responses.shape[1] for view in every_view) + 1, 25)
+    boundary = plotting.COLOURS[1] if "initial" in stages else "grey"  # In an overlay, orange stands for a run.
     for index, (stage, views) in enumerate(stages.items()):
         colour, label = _STAGE_COLOURS.get(stage, plotting.COLOURS[index]), plotting.as_text(stage)
         for (eigenvalue_panel, timescale_panel, kernel_panel), view in zip(panels, views, strict=False):
-            _plot_eigenvalues(eigenvalue_panel, view, label, colour)
+            _plot_eigenvalues(eigenvalue_panel, view, label, colour, boundary)
             timescale_panel.hist(view.timescales, bins, color=colour, alpha=0.55, label=label)
             _plot_kernels(kernel_panel, view, colour)
     for layer, (eigenvalue_panel, timescale_panel, kernel_panel) in enumerate(panels, 1):
@@ -141,13 +142,13 @@ def figure(stages: dict[str, list[LayerView]], title: str) -> Figure:
     return page
 
 
-def _plot_eigenvalues(panel: Any, view: LayerView, stage: str, colour: str) -> None:
+def _plot_eigenvalues(panel: Any, view: LayerView, stage: str, colour: str, boundary: str) -> None:
     if (eigenvalues := view.eigenvalues) is None:
         height = 0.8 - 0.2 * len(panel.texts)
         text = f"{stage}: not shown, as\nrounding would decide them"
         panel.text(0.5, height, text, color=colour, ha="center", va="center", transform=panel.transAxes)
         return
-    panel.axvline(0, color=plotting.COLOURS[1], linewidth=0.8)
+    panel.axvline(0, color=boundary, linewidth=0.8)
     # Channels that are initialized alike make few points, which would vanish under the trained ones.
     is_on_top = stage == "initial" and np.allclose(eigenvalues[0], eigenvalues[-1])
     style = {"s": 12, "zorder": 3} if is_on_top else {"s": 4 if eigenvalues.size > _FEW_POINTS else 12}
