@@ -39,5 +39,6 @@ lint: install
 
 results: install
 	$(BIN)/lra-bench report results/tasks --output results/tasks.md
+	$(BIN)/lra-bench report results/synthetic --output results/synthetic.md
 	$(BIN)/lra-bench report results/initializations --baseline model.init=legs --published none \
 		--output results/initializations.md --figures results/figures

@@ -1,4 +1,4 @@
-description: Eight starts on grey CIFAR-10, for one epoch.
+description: Eight initializations on grey CIFAR-10, for one epoch.
 
 base: {task: image, recipe: small, train.epochs: 1}
 zip:

@@ -1,8 +1,9 @@
-description: The small recipe on MNIST with each backbone, and on three more tasks with one.
+description: The small recipe on MNIST with most backbones, and on four more tasks with one.
 
 base: {recipe: small}
 grid:
   task: [smnist, psmnist]
   model: [dense, dplr, diagonal]
 include:
-  - {task: [image, text, listops-generated], model: diagonal}
+  - {task: [image, text, listops-generated, pathfinder-easy], model: diagonal}
+  - {task: smnist, model: [s5, mamba2, mingru, lstm]}

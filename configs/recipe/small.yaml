@@ -67,9 +67,6 @@ backbones:
   lstm:
     train: {lr: 0.03}
     tasks: *narrow
-  transformer:
-    tasks:
-      mqar: {train: {lr: 0.003}}
 
 caveats:
   pathfinder: &at-chance This recipe has not been seen to leave chance on Pathfinder or Path-X. It does on task=pathfinder-easy with model=diagonal.

@@ -1,4 +1,4 @@
-description: Three backbones from HiPPO and random starts on a generated task. A minute or two on a CPU, with no download.
+description: Three backbones from HiPPO and random initializations on a generated task. A minute or two on a CPU, with no download.
 
 base: {task: delay, recipe: small}
 grid:
