@@ -6,4 +6,4 @@ grid:
   model: [dense, dplr, diagonal]
 include:
   - {task: [image, text, listops-generated, pathfinder-easy], model: diagonal}
-  - {task: smnist, model: [s5, mamba2, mingru, lstm]}
+  - {task: smnist, model: [s5, mamba2]}
