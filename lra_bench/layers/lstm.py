@@ -4,6 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from lra_bench.layers.recurrent import RecurrentLayer
+from lra_bench.ops.precision import at_least_float32, without_autocast
+
+State = tuple[Tensor, Tensor]  # The output and the cell, each (1, batch, d_model)
 
 
 class LSTMLayer(RecurrentLayer):
@@ -16,17 +19,25 @@ class LSTMLayer(RecurrentLayer):
 
     def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         """(batch, length, d_model) to the same shape."""
-        outputs, _ = self.ahead(inputs)
+        outputs, _ = _run(self.ahead, inputs)
         if self.behind is None:
             return outputs
-        return outputs + _reversed(self.behind(_reversed(inputs, mask))[0], mask)
+        return outputs + _reversed(_run(self.behind, _reversed(inputs, mask))[0], mask)
 
-    def stream(self, inputs: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        return self.ahead(inputs, state)
+    def stream(self, inputs: Tensor, state: State) -> tuple[Tensor, State]:
+        return _run(self.ahead, inputs, state)
 
-    def _initial_state(self, batch: int) -> tuple[Tensor, Tensor]:
+    def _initial_state(self, batch: int) -> State:
         zeros = next(self.parameters()).new_zeros(1, batch, self.ahead.hidden_size)
         return zeros, zeros
+
+
+def _run(lstm: nn.LSTM, inputs: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+    """On a CPU it ignores autocast, which would ask oneDNN for a bf16 LSTM that many processors lack."""
+    if inputs.device.type != "cpu":
+        return lstm(inputs, state)
+    with without_autocast(inputs):
+        return lstm(at_least_float32(inputs), state)
 
 
 def _reversed(sequences: Tensor, mask: Tensor | None) -> Tensor:

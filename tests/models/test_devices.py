@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lra_bench.layers.lstm import LSTMLayer
 from lra_bench.models import TaskShape
 from lra_bench.ops import using
 from tests.models.building import BACKBONES, STATE_SPACE, TOKENS, tiny
@@ -85,6 +86,14 @@ def test_mixed_precision_trains_with_kernels_and_ffts_in_float32(backbone, devic
         losses[-1].backward()
         optimizer.step()
     assert losses[-1] < 0.9 * losses[0]
+
+
+def test_the_lstm_stays_in_float32_on_a_cpu():
+    layer, inputs = LSTMLayer(8), torch.randn(2, 5, 8, generator=torch.Generator().manual_seed(0)).bfloat16()
+    exact = layer(inputs.float())
+    with torch.autocast("cpu", torch.bfloat16):
+        found = [layer(inputs), layer(inputs.float()), layer.stream(inputs, layer.initial_state(2))[0]]
+    torch.testing.assert_close(found, [exact] * 3)
 
 
 @pytest.mark.gpu

@@ -68,9 +68,10 @@ def test_a_choice_that_moves_the_size_says_so_and_marks_the_overview(add_run, pr
 
 
 def test_a_comparison_takes_the_baseline_with_its_budget():
-    table = load_table(KEPT, baseline="model.init=legs", published="none").set_index("model.init")
-    assert table.loc["lin", "difference"] == pytest.approx(0.0182, abs=5e-5)
-    assert table.loc["lin", "baseline"].endswith("train.epochs=1")
+    table = load_table(KEPT, baseline="model.init=legs", published="none").set_index(["task", "model.init"])
+    (row,) = table.loc[[("image", "lin")]].to_dict("records")
+    assert row["difference"] == pytest.approx(0.0182, abs=5e-5)
+    assert row["baseline"].endswith("train.epochs=1")
 
 
 def test_a_row_with_no_baseline_of_its_budget_is_not_compared(add_run, prose):
