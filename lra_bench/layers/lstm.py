@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lra_bench.layers.recurrent import RecurrentLayer
-from lra_bench.ops.precision import at_least_float32, without_autocast
+from lra_bench.ops.precision import without_autocast
 
 State = tuple[Tensor, Tensor]  # The output and the cell, each (1, batch, d_model)
 
@@ -37,7 +37,7 @@ def _run(lstm: nn.LSTM, inputs: Tensor, state: State | None = None) -> tuple[Ten
     if inputs.device.type != "cpu":
         return lstm(inputs, state)
     with without_autocast(inputs):
-        return lstm(at_least_float32(inputs), state)
+        return lstm(inputs.to(next(lstm.parameters()).dtype), state)
 
 
 def _reversed(sequences: Tensor, mask: Tensor | None) -> Tensor:
