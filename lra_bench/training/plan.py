@@ -108,4 +108,5 @@ def _sees_gpu() -> bool:
 
 
 def _counted(count: float, noun: str) -> str:
-    return f"{round(count, 2):,.10g} {noun}{'' if count == 1 else 's'}"
+    shown = f"{count:.2g}" if count < 0.1 else f"{round(count, 2):,.10g}"
+    return f"{shown} {noun}{'' if shown == '1' else 's'}"

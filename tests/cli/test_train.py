@@ -105,6 +105,32 @@ def test_a_model_beyond_the_memory_is_refused_from_its_size(invoke, tmp_path, fl
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        ("0::/job/step", {"job/memory.max": 10**8, "job/step/memory.max": "max"}),
+        ("0::/", {"memory.max": 10**8}),
+        ("4:memory:/job\n2:cpu,cpuacct:/\n0::/", {"memory/job/memory.limit_in_bytes": 10**8}),
+    ],
+    ids=["Slurm", "container", "version 1"],
+)
+def test_a_model_beyond_the_jobs_share_of_the_memory_is_refused(invoke, tmp_path, monkeypatch, membership, limits):
+    for name, content in {"own": membership, **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr("lra_bench.training.size.OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr("lra_bench.training.size.CGROUP_ROOT", tmp_path)
+    assert invoke("train", *TINY, "--dry-run").exit_code == 0
+    with pytest.raises(UserError, match=r"this job has 0\.1 GB"):
+        invoke("train", *TINY[:2], *TINY[3:], "model.d_model=1024", "--dry-run")
+
+
+def test_a_small_share_of_an_epoch_is_not_rounded_to_none(invoke):
+    invoke("data", "prepare", "delay")
+    plan = invoke("train", "task=delay", "train.max_steps=1", "--dry-run").stdout
+    assert "1 step (0.004 epochs)" in plan
+
+
 def test_a_dry_run_gives_a_large_models_size_without_building_it(invoke, monkeypatch):
     invoke("data", "prepare", "short.yaml")
     monkeypatch.setattr("lra_bench.training.lightning.module.build_model", lambda *_: pytest.fail("It was built."))
