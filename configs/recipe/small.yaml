@@ -9,6 +9,9 @@ tasks:
   delay:
     model: {d_model: 32, n_layers: 2, pool: last}
     train: {epochs: 1}
+  delay-long:
+    model: {d_model: 32, n_layers: 2, pool: last, prenorm: true, dt_min: 0.00003, dt_max: 0.01}
+    train: {batch_size: 8}
   smnist: &mnist
     model: {d_state: 32}
   psmnist: *mnist
@@ -18,6 +21,9 @@ tasks:
   text:
     model: {prenorm: true, d_state: 32}
     train: {epochs: 4, batch_size: 16}
+  text-pairs:
+    model: {n_layers: 2, prenorm: true, d_state: 32}
+    train: {epochs: 3}
   listops: &listops
     model: {d_model: 32, d_state: 32}
     train: {epochs: 1, mask_rate: 0.1}

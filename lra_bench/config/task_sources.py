@@ -101,6 +101,7 @@ KINDS = {
     "mnist": Kind(Files, ("pixels",)),
     "cifar10": Kind(Files, ("pixels",)),
     "imdb": Kind(Files, TEXT_INPUTS),
+    "imdb-pairs": Kind(Files, TEXT_INPUTS),
     "listops": Kind(Files, TEXT_INPUTS),
     "aan": Kind(Files, TEXT_INPUTS),
     "pathfinder": Kind(PathfinderFiles, ("pixels",)),

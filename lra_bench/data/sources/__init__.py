@@ -23,6 +23,7 @@ _READERS = {
     "mnist": "idx:read_mnist",
     "cifar10": "cifar:read",
     "imdb": "imdb:read",
+    "imdb-pairs": "imdb:read_pairs",
     "listops": "listops:read",
     "aan": "aan:read",
     "pathfinder": "pathfinder:read",
@@ -32,13 +33,15 @@ _READERS = {
     **dict.fromkeys(("copying", "induction-heads", "mqar", "parity", "adding"), "generated:read_synthetic"),
 }
 _IDX_FILES = "train-images-idx3-ubyte, train-labels-idx1-ubyte, t10k-images-idx3-ubyte and t10k-labels-idx1-ubyte"
+_IMDB_FILES = "aclImdb_v1.tar.gz ({train,test}/{neg,pos}/*.txt)"
 _NEEDED = {
     "fsdd": "the recordings folder of the repository Jakobovski/free-spoken-digit-dataset on GitHub",
     "speech-commands": "speech_commands_v0.02.tar.gz (the words' folders, validation_list.txt and testing_list.txt)",
     "idx": _IDX_FILES,
     "mnist": _IDX_FILES,
     "cifar10": "cifar-10-python.tar.gz or cifar-10-binary.tar.gz (data_batch_1 to 5, and test_batch)",
-    "imdb": "aclImdb_v1.tar.gz ({train,test}/{neg,pos}/*.txt)",
+    "imdb": _IMDB_FILES,
+    "imdb-pairs": _IMDB_FILES,
     "listops": "basic_train.tsv, basic_val.tsv and basic_test.tsv (listops-1000 in lra_release.gz)",
     "aan": "new_aan_pairs.{train,eval,test}.tsv (tsv_data in lra_release.gz)",
     "pathfinder": "pathfinder{resolution}/{variant}, with its imgs and metadata (in lra_release.gz)",

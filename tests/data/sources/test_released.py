@@ -88,6 +88,43 @@ def test_imdb_holds_validation_out_of_train_in_any_file_order(tmp_path):
     assert len(data.split("train", with_val=True)) == 30
 
 
+def imdb_files(review):
+    return {
+        f"aclImdb/{split}/{label}/{number}_5.txt": review(f"{split} {label} {number:02}|").encode()
+        for split in ("train", "test")
+        for label in ("neg", "pos")
+        for number in range(15)
+    }
+
+
+def test_imdb_pairs_use_each_passage_once_in_each_class_and_in_one_split(tmp_path):
+    # Both passages name their review, and often enough for each digit to enter the vocabulary.
+    files = imdb_files(lambda name: 2 * (15 * name).ljust(512))
+    files["aclImdb/test/neg/0_5.txt"] = files["aclImdb/train/neg/1_5.txt"]
+    files["aclImdb/test/neg/1_5.txt"] = b"a" * 1023
+    data = imported("text-pairs", as_folder(tmp_path / "folder", files))
+    assert imported("text-pairs", as_tar(tmp_path / "a.tgz", dict(reversed(files.items())))).info == data.info
+    assert (data.sizes, data.info.official) == ({"train": 2 * 27, "val": 2 * 3, "test": 2 * 28}, False)
+    seen = []
+    for split in SPLITS:
+        batch = whole(data, split)
+        names = [
+            ["".join(data.vocabulary[i] for i in side[:512]).strip() for side in pair] for pair in batch.inputs.tolist()
+        ]
+        same, different = ([names[row] for row in np.flatnonzero(batch.targets == i)] for i in (1, 0))
+        assert data.classes == ["different", "same"]
+        assert all(opening == ending for opening, ending in same)
+        assert all(opening != ending for opening, ending in different)
+        assert list(map(sorted, zip(*same, strict=True))) == list(map(sorted, zip(*different, strict=True)))
+        seen += [opening for opening, _ in same]
+    assert len(set(seen)) == len(seen)
+
+
+def test_imdb_pairs_say_when_the_reviews_are_too_short(tmp_path):
+    with pytest.raises(UserError, match="two or more train reviews of at least 1,024 characters"):
+        imported("text-pairs", as_folder(tmp_path / "folder", imdb_files(str)))
+
+
 def test_every_layout_of_the_lra_release_gives_the_same_data(tmp_path):
     sets = {
         "listops": support.listops_files(),
