@@ -65,6 +65,12 @@ def test_imdb(real_data):
     assert_fits_a_batch("text", data)
 
 
+def test_imdb_pairs(real_data):
+    data = imported("text-pairs", *(real_data / "imdb").glob("*.tar.gz"))
+    assert (data.sizes, data.info.official) == ({"train": 21_124, "val": 2_342, "test": 22_780}, False)
+    assert data.info.fingerprint.startswith("83d281846df972c3")
+
+
 def test_short_listops(real_data):
     data = imported("listops", real_data / "listops")
     assert (data.sizes, data.info.official) == ({"train": 8_000, "val": 1_000, "test": 1_000}, False)
