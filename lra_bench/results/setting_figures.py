@@ -127,7 +127,8 @@ def _key(canvas: Canvas) -> str:
     if any(cell.point[0] is None and cell.chosen.scores for cell in cells):
         parts.append("Dashed: runs without this setting.")
     if tuned := sorted({key for cell in cells for key in cell.tuned_keys}):
-        parts.append(f"At each point the best {words.listed(list(map(words.plain, tuned)))} on validation.")
+        where = "At each point" if all(cell.tuned_keys == tuned for cell in cells) else "Where several were tried,"
+        parts.append(f"{where} the best {words.listed(list(map(words.plain, tuned)))} on validation.")
     if setbacks := words.setbacks(run for cell in cells for run in cell.chosen.runs):
         parts.append(f"Not shown: {', '.join(setbacks)}.")
     return " ".join(parts)

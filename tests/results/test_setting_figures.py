@@ -56,6 +56,12 @@ def test_two_budgets_are_two_lines_and_a_model_without_the_setting_is_a_level(st
     assert [line.get_ydata()[0] for line in figure.axes[0].lines if line.get_linestyle() == "--"] == [pytest.approx(55)]
 
 
+def test_the_key_claims_a_choice_at_each_point_only_if_each_had_one(study, add_run, draw):
+    assert "At each point the best train.lr" in draw(x="model.d_state").axes[0].get_title("left")
+    add_run(0.7, {"model.d_state": 128, "train.lr": 0.01})
+    assert "Where several were tried, the best train.lr" in draw(x="model.d_state").axes[0].get_title("left")
+
+
 def test_a_heat_map_has_each_mean_in_its_place(study, draw):
     wording = Wording(["train.lr=rate"], title="Sizes", x_label="N")
     figure = draw(x="model.d_state", y="train.lr", wording=wording)
