@@ -1,6 +1,8 @@
 """The records in `results/` are those of its sweeps, and must open in every later release."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,45 +13,78 @@ from lra_bench.sweeps.sweep_file import load_sweep
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "results"
-STUDIES = {"tasks": [], "synthetic": [], "initializations": ["--baseline", "model.init=legs", "--published", "none"]}
+STUDIES = sorted(sweep.stem for sweep in RESULTS.glob("*.yaml"))
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_the_table_follows_from_the_records(invoke, study):
-    report = invoke("report", RESULTS / study, "--format", "md", *STUDIES[study])
-    assert report.stdout == (RESULTS / f"{study}.md").read_text(), "Run make results."
+def test_make_results_gives_the_kept_report(invoke, study, tmp_path):
+    makefile = (ROOT / "Makefile").read_text().replace("\\\n", "")
+    (command,) = re.findall(rf"lra-bench (report results/{study} .*)", makefile)
+    shutil.copytree(RESULTS / study, tmp_path / "results" / study)
+    invoke(*shlex.split(command))
+    report = f"results/{study}.md"
+    assert (tmp_path / report).read_text() == (ROOT / report).read_text(), "Run make results."
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_the_sweep_still_names_these_runs(study, tmp_path):
-    planned = plan_sweep(load_sweep(str(RESULTS / f"{study}.yaml")), {}, tmp_path)
-    assert set(planned.runs) == {folder.name for folder in (RESULTS / study).iterdir()}
+def test_the_sweep_still_names_and_chooses_these_runs(study, tmp_path):
+    plan = plan_sweep(load_sweep(str(RESULTS / f"{study}.yaml")), {}, tmp_path)
+    stages = plan.stages(RESULTS / study, {})
+    assert {stages.run_of(slot) for slot in plan.slots} == {folder.name for folder in (RESULTS / study).iterdir()}
 
 
-def means(study, *keys):
-    table = load_table(RESULTS / study, published="none")
-    return {frozenset(row[key] for key in keys): 100 * row["mean"] for _, row in table.iterrows()}
+def rows(study, *keys):
+    """A study's scores on its tasks, by the values of these keys."""
+    table = load_table(RESULTS / study, by=[key for key in keys if key != "task"], published="none")
+    return {
+        frozenset(row[key] for key in keys): row for _, row in table[table["objective"].fillna("") == ""].iterrows()
+    }
 
 
-def quoted_scores(page):
-    """The figures in the page's tables whose row and column are each one name in backticks."""
+def percent(row, field="mean"):
+    return f"{100 * row[field]:.2f}"
+
+
+def cells(page):
+    """(row, column, text) for each cell in the page's tables that is not empty."""
     for table in re.findall(r"(?:^\|.*\n)+", (ROOT / page).read_text(), re.MULTILINE):
-        header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
-        for row in rows:
-            for column, cell in zip(header[1:], row[1:], strict=True):
-                if cell and all(re.fullmatch(r"`[\w-]+`", name) for name in (row[0], column)):
-                    yield frozenset(name.strip("`") for name in (row[0], column)), cell
+        header, _, *body = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+        for name, *texts in body:
+            yield from ((name, column, text) for column, text in zip(header[1:], texts, strict=True) if text)
+
+
+def quoted_in(column):
+    return {name.strip("`"): text for name, heading, text in cells("docs/results.md") if heading == column}
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
 def test_the_quoted_scores_are_those_of_the_records(page):
-    kept = means("tasks", "task", "model.backbone") | means("synthetic", "task", "model.backbone")
-    quoted = list(quoted_scores(page))
+    kept = rows("tasks", "task", "model.backbone") | rows("synthetic", "task", "model.backbone")
+    quoted = [
+        (frozenset(name.strip("`") for name in names), text)
+        for *names, text in cells(page)
+        if all(re.fullmatch(r"`[\w-]+`", name) for name in names)
+    ]
     assert quoted
-    assert quoted == [(names, f"{kept[names]:.2f}") for names, _ in quoted]
+    assert quoted == [(names, percent(kept[names])) for names, _ in quoted]
+
+
+def test_the_scores_with_whole_and_cut_kernels_are_those_of_the_records():
+    whole, cut = (rows(study, "task", "model.backbone") for study in ("tasks", "taps"))
+    assert quoted_in("16 taps") == {row["task"]: percent(row) for row in cut.values()}
+    assert quoted_in("Whole kernels") == {row["task"]: percent(whole[names]) for names, row in cut.items()}
+
+
+def test_the_scores_by_state_size_and_after_pretraining_are_those_of_the_records():
+    kept = rows("hippo", "model.init", "model.d_state")
+    columns = {f"N = {size}": [row for names, row in kept.items() if size in names] for size in (4, 16, 64)}
+    columns["N = 16, pretrained"] = rows("pretraining", "model.init").values()
+    for column, found in columns.items():
+        assert found
+        assert quoted_in(column) == {row["model.init"]: f"{percent(row)} ± {percent(row, 'std')}" for row in found}
 
 
 def test_the_readmes_gap_between_initializations_is_that_of_the_records():
-    kept = means("initializations", "model.backbone", "model.init")
-    gap = kept[frozenset({"dense", "legs"})] - kept[frozenset({"dense", "random"})]
+    kept = rows("initializations", "model.backbone", "model.init")
+    gap = 100 * (kept[frozenset({"dense", "legs"})]["mean"] - kept[frozenset({"dense", "random"})]["mean"])
     assert f"`legs` is {gap:.1f} points above" in (ROOT / "README.md").read_text()
