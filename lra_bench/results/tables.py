@@ -305,5 +305,5 @@ def _sources(published: list[Published]) -> list[str]:
     sources = "; ".join(f"{', '.join(names)} ({source})" for source, names in models.items())
     return [
         f"Published, not measured here: {sources}.",
-        "Published rows come from far larger models, trained for far longer, than those of the small recipe.",
+        "Published rows come from far larger models, trained for far longer, than those of the CPU recipes.",
     ]

@@ -91,6 +91,15 @@ def test_every_recipe_names_its_source(recipe):
     assert load_recipe(recipe).source
 
 
+@pytest.mark.parametrize("recipe", ["medium", "matched"])
+def test_a_recipe_for_a_few_tasks_suits_every_backbone_and_refuses_other_tasks(recipe):
+    for task in load_recipe(recipe).tasks:
+        for model in catalog.BACKBONES:
+            assert resolve({"task": task, "recipe": recipe, "model": model}).model.backbone == model
+    with pytest.raises(UserError, match="no settings for the task 'delay'"):
+        resolve({"task": "delay", "recipe": recipe})
+
+
 def test_a_users_folder_hides_the_bundled_file(tmp_path, monkeypatch):
     (tmp_path / "configs/model").mkdir(parents=True)
     (tmp_path / "configs/model/dplr.YML").write_text("model: {backbone: dplr, d_state: 10}")

@@ -14,6 +14,7 @@ def test_the_default_style_is_that_of_pathfinder_32():
     ("name", "lengths"),
     [
         ("listops-generated", range(502, 2001)),
+        ("listops-easy", range(10, 129)),
         ("pathfinder-generated", [1024]),
         ("pathx-generated", [16_384]),
     ],
