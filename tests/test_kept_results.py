@@ -53,8 +53,8 @@ def cells(page):
             yield from ((name, column, text) for column, text in zip(header[1:], texts, strict=True) if text)
 
 
-def quoted_in(column):
-    return {name.strip("`"): text for name, heading, text in cells("docs/results.md") if heading == column}
+def quoted_in(column, page="docs/results.md"):
+    return {name.strip("`"): text for name, heading, text in cells(page) if heading == column}
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
@@ -67,6 +67,12 @@ def test_the_quoted_scores_are_those_of_the_records(page):
     ]
     assert quoted
     assert quoted == [(names, percent(kept[names])) for names, _ in quoted]
+
+
+def test_the_scores_of_the_medium_recipe_are_those_of_the_records():
+    kept = {row["task"]: percent(row) for row in rows("medium", "task").values()}
+    assert quoted_in("Medium") == kept
+    assert quoted_in("Medium", "README.md") == {task: kept[task] for task in kept if not task.endswith("-easy")}
 
 
 def test_the_scores_with_whole_and_cut_kernels_are_those_of_the_records():

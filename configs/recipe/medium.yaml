@@ -32,3 +32,7 @@ backbones:
       image: &lin {model: {init: lin}}
       pathfinder-easy: *lin
       pathfinder-generated: *lin
+
+caveats:
+  listops-generated: These settings are meant to follow a run on listops-easy. Use train.init_from, or pretrain.task in a sweep.
+  pathfinder-generated: These settings are meant to follow a run on pathfinder-easy. Use train.init_from, or pretrain.task in a sweep.
