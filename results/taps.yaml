@@ -1,5 +1,6 @@
-description: Runs of tasks.yaml with every kernel cut to 16 steps each way.
+description: Runs of tasks.yaml and medium.yaml with every kernel cut to 16 steps each way.
 
-base: {recipe: small, model: diagonal, model.taps: 16}
-grid:
-  task: [delay-long, text-pairs, listops-generated]
+base: {model: diagonal, model.taps: 16}
+include:
+  - {recipe: small, task: [delay-long, smnist, psmnist, image, pathfinder-easy, text-pairs, listops-generated]}
+  - {recipe: medium, task: text}

@@ -1,5 +1,6 @@
 """The records in `results/` are those of its sweeps, and must open in every later release."""
 
+import json
 import re
 import shlex
 import shutil
@@ -45,6 +46,12 @@ def percent(row, field="mean"):
     return f"{100 * row[field]:.2f}"
 
 
+def diagonal_scores(study):
+    """By "TASK, RECIPE"."""
+    records = [json.loads(path.read_text()) for path in (RESULTS / study).glob("*-diagonal-*/result.json")]
+    return {"{task}, {recipe}".format(**each["config"]): percent(each["metrics"]["test"], "accuracy") for each in records}
+
+
 def cells(page):
     """(row, column, text) for each cell in the page's tables that is not empty."""
     for table in re.findall(r"(?:^\|.*\n)+", (ROOT / page).read_text(), re.MULTILINE):
@@ -54,7 +61,7 @@ def cells(page):
 
 
 def quoted_in(column, page="docs/results.md"):
-    return {name.strip("`"): text for name, heading, text in cells(page) if heading == column}
+    return {name.replace("`", ""): text for name, heading, text in cells(page) if heading == column}
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
@@ -76,9 +83,9 @@ def test_the_scores_of_the_medium_recipe_are_those_of_the_records():
 
 
 def test_the_scores_with_whole_and_cut_kernels_are_those_of_the_records():
-    whole, cut = (rows(study, "task", "model.backbone") for study in ("tasks", "taps"))
-    assert quoted_in("16 taps") == {row["task"]: percent(row) for row in cut.values()}
-    assert quoted_in("Whole kernels") == {row["task"]: percent(whole[names]) for names, row in cut.items()}
+    whole, cut = diagonal_scores("tasks") | diagonal_scores("medium"), diagonal_scores("taps")
+    assert quoted_in("16 taps") == cut
+    assert quoted_in("Whole kernels") == {name: whole[name] for name in cut}
 
 
 def test_the_scores_by_state_size_and_after_pretraining_are_those_of_the_records():
