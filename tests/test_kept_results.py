@@ -49,7 +49,7 @@ def percent(row, field="mean"):
 def diagonal_scores(study):
     """By "TASK, RECIPE"."""
     records = [json.loads(path.read_text()) for path in (RESULTS / study).glob("*-diagonal-*/result.json")]
-    return {"{task}, {recipe}".format(**each["config"]): percent(each["metrics"]["test"], "accuracy") for each in records}
+    return {"{task}, {recipe}".format(**run["config"]): percent(run["metrics"]["test"], "accuracy") for run in records}
 
 
 def cells(page):
