@@ -118,8 +118,11 @@ class Run:
 
     def add_settings(self, settings: Mapping[str, Value]) -> None:
         self.config |= settings
+        # A count of parameters fixes the width, which is only a guess until the run starts.
+        counts = [key for key, value in self.config.items() if key.endswith("model.parameters") and value]
+        left_out = _NOT_SETTINGS | {key.removesuffix("parameters") + "d_model" for key in counts}
         # What the run shares with its other seeds.
-        self.settings = frozenset(item for item in self.config.items() if item[0] not in _NOT_SETTINGS)
+        self.settings = frozenset(item for item in self.config.items() if item[0] not in left_out)
 
 
 def is_number(value: Value) -> TypeGuard[float]:

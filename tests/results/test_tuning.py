@@ -69,7 +69,7 @@ def test_a_choice_that_moves_the_size_says_so_and_marks_the_overview(add_run, pr
 
 def test_a_comparison_takes_the_baseline_with_its_budget():
     table = load_table(KEPT, baseline="model.init=legs", published="none").set_index(["task", "model.init"])
-    (row,) = table.loc[[("image", "lin")]].to_dict("records")
+    (row,) = table.loc[[("image", "lin")]].query("n == 3").to_dict("records")  # The study of one epoch.
     assert row["difference"] == pytest.approx(0.0182, abs=5e-5)
     assert row["baseline"].endswith("train.epochs=1")
 
@@ -117,3 +117,10 @@ def test_a_damaged_study_is_named_and_its_runs_still_report(runs, add_search, re
     result = report()
     assert "widths.json" in result.stderr
     assert "80.00" in result.stdout
+
+
+def test_a_width_that_follows_from_the_parameter_count_is_not_a_setting(add_run, rows):
+    """A run that has not started has only a guess at its width."""
+    for seed, width in enumerate((52, 71)):
+        add_run(0.7, {"model.parameters": 20000, "model.d_model": width, "model.is_sized": True}, seed=seed)
+    assert [row["n"] for row in rows()] == [2]
