@@ -82,6 +82,13 @@ def test_the_scores_of_the_medium_recipe_are_those_of_the_records():
     assert quoted_in("Medium", "README.md") == {task: kept[task] for task in kept if not task.endswith("-easy")}
 
 
+def test_the_scores_at_matched_size_are_those_of_the_records():
+    kept = rows("backbones-synthetic", "model.backbone").values()
+    assert quoted_in("Selective copying") == {
+        row["model.backbone"]: f"{percent(row)} ± {percent(row, 'std')}" for row in kept
+    }
+
+
 def test_the_scores_with_whole_and_cut_kernels_are_those_of_the_records():
     whole, cut = diagonal_scores("tasks") | diagonal_scores("medium"), diagonal_scores("taps")
     assert quoted_in("16 taps") == cut
