@@ -67,7 +67,7 @@ def _scratch_folder(study: Study) -> Path:
 
 def _measure_here(plan: Plan, scratch: Path, fingerprints: Fingerprints, jobs: int) -> bool:
     """One at a time, each with the cores that it would have. Returns False if the user stopped it."""
-    os.environ.setdefault("OMP_NUM_THREADS", str(threads_per_job(jobs)))
+    os.environ["OMP_NUM_THREADS"] = threads_per_job(jobs)
     return launch_locally(plan, scratch, fingerprints, 1, measure_entry, report=lambda line: None) is None
 
 

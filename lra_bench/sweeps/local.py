@@ -101,7 +101,7 @@ class _Pool:
         self.context.set_forkserver_preload([train.__module__, "lra_bench.training.run", "torch._dynamo"])
 
     def run(self) -> signal.Signals | None:
-        os.environ.setdefault("OMP_NUM_THREADS", str(devices.threads_per_job(self.jobs)))
+        os.environ["OMP_NUM_THREADS"] = devices.threads_per_job(self.jobs)
         slots = self.manifest.slots
         with handling(_STOP_SIGNALS, self._stop):
             try:

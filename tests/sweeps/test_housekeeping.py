@@ -34,6 +34,15 @@ def test_a_dry_run_shows_what_varies_and_the_state_of_the_data(invoke, bench, tm
     assert not (tmp_path / "data").exists()
 
 
+def test_a_dry_run_shares_out_the_cores_unless_the_user_has(invoke, bench, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8))
+    bench.file.write_text(PLAIN)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert "Cores for each: 4." in invoke("sweep", bench.file, "--jobs", 2, "--dry-run").stdout
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert "Cores for each: 3." in invoke("sweep", bench.file, "--jobs", 2, "--dry-run").stdout
+
+
 def test_status_shows_values_scores_and_the_time_left(invoke, bench):
     launch = bench.claim(bench.plan(PLAIN))
     done, running, queued = launch.read_manifest().entries
