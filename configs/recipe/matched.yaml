@@ -17,6 +17,6 @@ tasks:
 backbones:
   linoss:
     model: {layer_args: {variant: damped, a_group: ssm, dt_group: dt}}
-  transformer:
-    tasks:
-      image: {model: {layer_args: {n_heads: 1}}}  # At this width, more heads would have 5 channels each.
+
+caveats:
+  parity: No bundled backbone leaves chance on parity with this recipe. Some do on task=parity-easy.

@@ -79,3 +79,4 @@ caveats:
   pathfinder-generated: *at-chance
   pathx: *at-chance
   pathx-generated: *at-chance
+  parity: This recipe has not been seen to leave chance on parity. It does on task=parity-easy with model=lstm.

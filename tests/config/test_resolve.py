@@ -5,7 +5,8 @@ import pytest
 from lra_bench import catalog, resources
 from lra_bench.config import schema
 from lra_bench.config.identity import run_name
-from lra_bench.config.resolve import Resolver, config_from_dict, config_to_dict, load_recipe, resolve
+from lra_bench.config.recipe import load_recipe, section_settings
+from lra_bench.config.resolve import Resolver, config_from_dict, config_to_dict, model_settings, resolve
 from lra_bench.config.settings import parse_overrides
 from lra_bench.config.structured import departures
 from lra_bench.config.task import load_task
@@ -89,6 +90,13 @@ def test_a_generated_task_can_borrow_the_published_recipe(task):
 @pytest.mark.parametrize("recipe", resources.available("recipe"))
 def test_every_recipe_names_its_source(recipe):
     assert load_recipe(recipe).source
+
+
+@pytest.mark.parametrize("recipe", resources.available("recipe"))
+def test_no_model_file_hides_what_a_recipe_sets_for_that_backbone(recipe):
+    for backbone, part in load_recipe(recipe).backbones.items():
+        for entry in [{"model": part.model, "train": part.train}, *part.tasks.values()]:
+            assert not section_settings(entry or {}, recipe).keys() & model_settings(backbone).keys(), backbone
 
 
 @pytest.mark.parametrize("recipe", ["medium", "matched"])
@@ -184,7 +192,16 @@ def test_only_scientific_settings_name_a_run(change, renames):
     assert (name_of(f"task=delay {change}") != name_of("task=delay")) == renames
 
 
-@pytest.mark.parametrize(("task", "is_noted"), [("pathfinder-generated", True), ("pathfinder-easy", False)])
-def test_a_recipe_says_where_it_stays_at_chance_and_names_a_task_that_it_learns(capsys, task, is_noted):
-    resolve({"task": task, "recipe": "small", "model": "diagonal"})
-    assert ("It does on task=pathfinder-easy" in capsys.readouterr().err) == is_noted
+@pytest.mark.parametrize(
+    ("recipe", "hard", "easy"),
+    [
+        ("small", "pathfinder-generated", "pathfinder-easy"),
+        ("small", "parity", "parity-easy"),
+        ("matched", "parity", "parity-easy"),
+    ],
+)
+def test_a_recipe_says_where_it_stays_at_chance_and_names_a_task_that_it_learns(capsys, recipe, hard, easy):
+    resolve({"task": hard, "recipe": recipe, "model": "diagonal"})
+    assert f"task={easy}" in capsys.readouterr().err
+    resolve({"task": easy, "recipe": recipe, "model": "diagonal"})
+    assert "chance" not in capsys.readouterr().err

@@ -1,0 +1,4 @@
+description: Parity, trained on 1 to 16 bits. The shortest sequences show the rule, so it is learned in far fewer steps.
+extends: parity
+source:
+  lengths: [1, 16]
