@@ -84,7 +84,8 @@ def plan_sweep(
             plain += [run.name for runs in contenders.values() for run in runs]
         else:
             search = _search(list(contenders.values()), tuning)
-            searches.setdefault(search.id, search)
+            # A cell may be written twice, once with a default spelled out, and list other seeds each time.
+            searches[search.id] = _joined(searches.get(search.id, search), search)
     planner.warn_of_unknown_tasks()
     slots = lay_out_stages(plain, searches.values(), _parents(planner.runs))
     return Plan(sweep.name, planner.runs, slots, list(searches.values()), sweep.description)
@@ -171,6 +172,15 @@ def _search(contenders: list[list[PlannedRun]], tuning: Tuning) -> Search:
         if tried:
             ranges.append(dataclasses.replace(given, values=list(tried.values())))
     return Search([run.config.seed for run in contenders[0]], candidates, tuning.rounds(len(candidates)), ranges)
+
+
+def _joined(search: Search, twin: Search) -> Search:
+    """The search, with the further seeds of another that has the same candidates on the same first seed."""
+    candidates = [
+        Candidate(own.settings, list(dict.fromkeys(own.runs + other.runs)))
+        for own, other in zip(search.candidates, twin.candidates, strict=True)
+    ]
+    return dataclasses.replace(search, seeds=list(dict.fromkeys(search.seeds + twin.seeds)), candidates=candidates)
 
 
 def _parents(runs: Mapping[str, PlannedRun]) -> dict[str, str]:

@@ -43,6 +43,20 @@ def test_each_cell_is_searched_on_its_first_seed_and_its_winner_gets_the_others(
     assert trained(more, bench.sweep(more), "seed", "train.lr") == [(7, 0.01), (7, 0.1)]
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "include: [{model: dplr, seed: [0, 1, 2]}]",  # `base` is a run too, of the default model and seed.
+        "grid: {seed: [0, 1]}\ninclude: [{model.init: legs, seed: [0, 2]}]",
+        "grid: {seed: [0, 1, 2]}\ninclude: [{model: dplr, seed: 0}]",
+    ],
+)
+def test_a_cell_that_is_written_in_two_ways_gets_the_seeds_of_both(bench, cells):
+    plan = bench.plan(f"base: {{task: delay}}\n{cells}\ntune: {{train.lr: [0.001, 0.01]}}")
+    configs = [plan.runs[name].config for name in bench.sweep(plan)]
+    assert [(config.seed, config.train.lr) for config in configs] == [(0, 0.001), (0, 0.01), (1, 0.01), (2, 0.01)]
+
+
 def test_halving_pauses_the_losers_and_the_full_search_goes_on_from_them(bench):
     plan = bench.plan(HALVED)
     bench.sweep(plan)
