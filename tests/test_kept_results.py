@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import shutil
+import statistics
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -82,11 +84,27 @@ def test_the_scores_of_the_medium_recipe_are_those_of_the_records():
     assert quoted_in("Medium", "README.md") == {task: kept[task] for task in kept if not task.endswith("-easy")}
 
 
-def test_the_scores_at_matched_size_are_those_of_the_records():
-    kept = rows("backbones-synthetic", "model.backbone").values()
-    assert quoted_in("Selective copying") == {
-        row["model.backbone"]: f"{percent(row)} ± {percent(row, 'std')}" for row in kept
-    }
+def milliseconds_a_step(study, task, backbone):
+    """The median over the runs that tried the rates."""
+    costs = [
+        json.loads(path.read_text())["cost"] for path in RESULTS.glob(f"{study}/{task}-{backbone}-*seed0-*/*.json")
+    ]
+    return statistics.median(1000 * cost["train_seconds"] / cost["steps"] for cost in costs)
+
+
+def test_the_scores_and_costs_at_matched_size_are_those_of_the_records():
+    studies = {"backbones-image": ["image"], "backbones-synthetic": ["selective-copying", "mqar", "parity-easy"]}
+    expected = defaultdict(list)
+    for study, tasks in studies.items():
+        for row in sorted(rows(study, "task", "model.backbone").values(), key=lambda row: tasks.index(row["task"])):
+            assert row["n"] == 3
+            cost = milliseconds_a_step(study, row["task"], row["model.backbone"])
+            expected[f"`{row['model.backbone']}`"] += [f"{percent(row)} ± {percent(row, 'std')}", f"{cost:.0f}"]
+    quoted = defaultdict(list)
+    for name, column, text in cells("docs/results.md"):
+        if name != "Chance" and column in ("Image", "Selective copying", "MQAR", "Parity", "ms"):
+            quoted[name].append(text)
+    assert quoted == expected
 
 
 def test_the_scores_with_whole_and_cut_kernels_are_those_of_the_records():
