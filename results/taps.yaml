@@ -4,3 +4,4 @@ base: {model: diagonal, model.taps: 16}
 include:
   - {recipe: small, task: [delay-long, smnist, psmnist, image, pathfinder-easy, text-pairs, listops-generated]}
   - {recipe: medium, task: text}
+  - {recipe: medium, task: listops-generated, pretrain.task: listops-easy}
