@@ -5,3 +5,4 @@ include:
   - {recipe: small, task: [delay-long, smnist, psmnist, image, pathfinder-easy, text-pairs, listops-generated]}
   - {recipe: medium, task: text}
   - {recipe: medium, task: listops-generated, pretrain.task: listops-easy}
+  - {recipe: medium, task: pathfinder-generated, pretrain.task: pathfinder-easy}
