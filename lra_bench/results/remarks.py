@@ -266,6 +266,8 @@ def _on_choice(cell: Cell) -> str | None:
         )
     if any(group.runs[0].state == State.PAUSED for group in others):
         sentences.append("Those that are paused lost an earlier round, on a shorter training")
+        if any(group.completed for group in others):  # As when a search is widened after its first winner has ended.
+            sentences[-1] += ", as did any that ended better than the winner"
     if winner.trial and not winner.trial.is_decided:
         sentences.append("The search is not finished")
     if edges := [f"the {side} {formatting.plain(key)}" for key, side in cell.edges.items()]:

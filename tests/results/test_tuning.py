@@ -184,6 +184,21 @@ def test_a_tuned_study_chooses_over_what_it_searched_and_gives_each_cell_a_row(r
     assert "The search took another 2,000 steps" in prose()
 
 
+def test_a_candidate_that_lost_a_round_and_ended_better_is_explained(runs, add_run, rows, prose):
+    trained = {
+        0.001: add_run(0.1, {"train.lr": 0.001}, status="paused"),
+        0.01: add_run(0.9, {"train.lr": 0.01}),
+        0.1: add_run(0.8, {"train.lr": 0.1}),
+    }
+    for run, halfway in zip(trained.values(), (0.1, 0.5, 0.6), strict=True):
+        run.curves_file.write_text(f"step,epoch,val/accuracy,val/loss\n500,0,{halfway},1\n")
+    candidates = [Candidate({"train.lr": rate}, [run.path.name]) for rate, run in trained.items()]
+    search = Search([0], candidates, [Round(3, "1/2")], [Range("train.lr", list(trained))])
+    write_study(runs, StudyRecord("rates", searches=[search]))
+    assert [row["chosen"] for row in rows()] == [{"train.lr": 0.1}]
+    assert "as did any that ended better than the winner" in prose()
+
+
 def test_a_run_outside_a_search_has_its_own_row(runs, add_search, add_run, rows, prose):
     write_study(runs, StudyRecord("widths", searches=[add_search({})]))
     add_run(0.99, {"model.d_model": 64})

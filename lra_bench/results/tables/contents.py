@@ -342,7 +342,5 @@ def _sources(published: list[Published]) -> list[str]:
     sources = "; ".join(f"{', '.join(each.model for each in rows)} ({source})" for source, rows in by_source.items())
     sentences = [f"Published, not measured here: {sources}."]
     if not all(row.protocol for row in published):  # A protocol has a mark of its own.
-        sentences.append(
-            "Published rows come from far larger models, trained for far longer, than those of the CPU recipes."
-        )
+        sentences.append("The papers' full runs train far longer than the CPU recipes, and mostly far larger models.")
     return sentences
