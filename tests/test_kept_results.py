@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lra_bench import catalog
 from lra_bench.config.resolve import config_from_dict
 from lra_bench.config.settings import config_to_dict
 from lra_bench.config.spec import RunSpec
@@ -110,27 +111,15 @@ def quoted_in(column, page="docs/results.md"):
     return {name.replace("`", ""): text for name, heading, text in cells(page) if heading == column}
 
 
-def test_the_quoted_scores_are_those_of_the_records():
-    kept = rows("tasks", "task", "model.backbone")
-    quoted = [
-        (frozenset(name.strip("`") for name in names), text)
-        for *names, text in cells("docs/results.md")
-        if all(re.fullmatch(r"`[\w-]+`", name) for name in names)
-    ]
-    assert quoted
-    assert quoted == [(names, percent(kept[names])) for names, _ in quoted]
-
-
 def test_the_scores_of_the_medium_recipe_are_those_of_the_records():
-    kept = {row["task"]: percent(row) for row in rows("medium", "task").values()}
-    assert quoted_in("Medium") == kept
-    assert quoted_in("Medium", "README.md") == {task: kept[task] for task in kept if not task.endswith("-easy")}
+    kept = {row["task"]: percent(row) for row in rows("medium", "task").values() if "-easy" not in row["task"]}
+    assert quoted_in("Medium") == quoted_in("Medium", "README.md") == kept
 
 
 def test_the_quoted_trivial_answers_are_those_of_the_records():
     kept = {row["task"]: percent(row, "trivial") for study in STUDIES for row in rows(study, "task").values()}
     quoted = [(name.split("`")[1], text) for name, column, text in cells("docs/results.md") if column == "Chance"]
-    assert len(quoted) > 15
+    assert len(quoted) == len(quoted_in("Medium")) + len(quoted_in("16 taps"))
     assert quoted == [(task, kept[task]) for task, _ in quoted]
 
 
@@ -149,17 +138,27 @@ def test_the_scores_by_state_size_and_after_pretraining_are_those_of_the_records
         assert quoted_in(column) == {row["model.init"]: f"{percent(row)} ± {percent(row, 'std')}" for row in found}
 
 
+@pytest.mark.parametrize(("study", "column"), [("mqar", "MQAR"), ("copying", "Copying")])
+def test_the_table_of_backbones_is_that_of_the_records(study, column):
+    kept = {
+        row["model.backbone"]: row for _, row in load_table(RESULTS / f"backbones-{study}", published="none").iterrows()
+    }
+    assert {row["n"] for row in kept.values()} == {3}
+    assert kept.keys() >= catalog.BACKBONES.keys()
+    expected = {name: f"{100 * row['mean']:.1f} ± {100 * row['std']:.1f}" for name, row in kept.items()}
+    assert quoted_in(column) == expected | {"Chance": f"{100 * kept['dense']['trivial']:.1f}"}
+
+
+def test_attention_solves_recall_in_the_table_and_its_states_are_those_of_the_records():
+    kept = load_table(RESULTS / "backbones-mqar").set_index("model.backbone")
+    assert kept["mean"]["transformer"] > 0.99
+    assert quoted_in("State") == {name: f"{size / 4:,.0f}" for name, size in kept["state_bytes"].dropna().items()}
+
+
 def test_the_readmes_gap_between_initializations_is_that_of_the_records():
     kept = rows("initializations", "model.backbone", "model.init")
     gap = 100 * (kept[frozenset({"dense", "legs"})]["mean"] - kept[frozenset({"dense", "random"})]["mean"])
     assert f"`legs` is {gap:.1f} points above" in (ROOT / "README.md").read_text()
-
-
-def test_the_delta_rules_scores_on_parity_are_those_of_the_records():
-    kept = rows("delta-parity", "model.layer_args.negative_eigenvalues")
-    on, off = (f"{percent(row)} ± {percent(row, 'std')}" for row in (kept[frozenset({each})] for each in (True, False)))
-    page = (ROOT / "docs/results.md").read_text()
-    assert f"{on} over three seeds with negative eigenvalues, and {off} without" in page
 
 
 def test_the_reproduced_figures_are_those_of_the_sweeps_records_and_of_the_papers(tmp_path):

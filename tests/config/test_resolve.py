@@ -171,7 +171,7 @@ def test_a_backbone_has_its_defaults_however_it_is_named(tmp_path):
         for backbone in catalog.BACKBONES:
             assert settings_of(f"{line} model={backbone}") == settings_of(f"{line} model.backbone={backbone}")
         model, train = settings_of(f"{line} model.backbone=transformer")
-        assert (model.norm, model.prenorm, train.lr) == ("layer", True, 0.001)
+        assert (model.norm, model.prenorm, train.lr) == ("layer", True, 0.003 if "matched" in line else 0.001)
 
 
 def test_a_recipes_part_for_a_backbone_wins_over_that_backbones_defaults(tmp_path):

@@ -11,6 +11,7 @@ SETTINGS = {
     "a Transformer has the same defaults however it is chosen": r"model\.backbone=transformer",
     "an LSTM has a rate at which it learns": r"recipe=small task=delay model=lstm",
     "the published recipe trains as the authors' code does": r"recipe=published .*model=(?!lru)",
+    "the matched recipe gives each backbone a shape that suits its size": r"recipe=matched",
 }
 
 # Each pattern is matched against the start of the name of a finished run.

@@ -140,28 +140,37 @@ def test_the_files_folders_start_from_its_own(tmp_path):
 
 @pytest.mark.slow
 def test_a_bundled_study_is_reused_where_todays_task_is_the_same(invoke, tmp_path):
-    """Its runs are of the first version of the generator."""
-    kept = resources.bundled_results() / "backbones-synthetic"
-    sweep = ["sweep", f"{kept}.yaml", "model=lru", "task=parity-easy", "--reuse", "bundled"]
-    assert "the task parity-easy had another definition there" in invoke(*sweep, "--dry-run").output
-    sweep.append("task.source.version=1")
+    kept = resources.bundled_results() / "backbones-copying"
+    sweep = ["sweep", f"{kept}.yaml", "model=lru", "--reuse", "bundled"]
+    older = invoke(*sweep, "task.source.version=1", "--dry-run").output
+    assert "the task selective-copying had another definition there" in older
     foreseen = invoke(*sweep, "--dry-run").output
-    assert "Reusing 6 runs from bundled/backbones-synthetic." in foreseen
-    assert "6 runs: 6 completed. To launch: 0." in foreseen
+    assert "Reusing 11 runs from bundled/backbones-copying." in foreseen
+    assert "11 runs: 8 paused, 3 completed. To launch: 0." in foreseen
     assert not (tmp_path / "runs").exists()
-    assert "Reused from bundled/backbones-synthetic: lru." in invoke(*sweep).output
+    assert "Reused from bundled/backbones-copying: lru." in invoke(*sweep).output
     ours, theirs = (load_runs(folder).set_index("name") for folder in (tmp_path / "runs", kept))
+    ours = ours[ours["state"] == "completed"]
     assert ours["test"].to_dict() == theirs["test"][ours.index].to_dict()
     with pytest.raises(UserError, match="has no weights"):
         invoke("eval", tmp_path / "runs" / ours.index[0])
 
 
 @pytest.mark.slow
+def test_a_bundled_run_of_an_earlier_generator_matches_with_its_version(invoke):
+    sweep = resources.bundled_results() / "tasks.yaml"
+    cell = ["task=delay-long", "model=diagonal", "task.source.version=1"]
+    assert (
+        "Reusing 1 run from bundled/tasks." in invoke("sweep", sweep, *cell, "--reuse", "bundled", "--dry-run").output
+    )
+
+
+@pytest.mark.slow
 def test_slurm_gets_only_the_seed_that_the_bundled_winner_lacks(invoke, stub, tmp_path):
     stub("scontrol", "echo 'MaxArraySize = 1001'")
     stub("sbatch", 'wc -l < "$0.calls"')
-    sweep = resources.bundled_results() / "backbones-synthetic.yaml"
-    cell = ["model=lru", "task=parity-easy", "task.source.version=1", "seed=[0,1,2,3]"]
+    sweep = resources.bundled_results() / "backbones-copying.yaml"
+    cell = ["model=lru", "seed=[0,1,2,3]"]
     invoke("sweep", sweep, *cell, "--reuse", "bundled", "--slurm", "single-gpu")
     (launch,) = launches(tmp_path / "runs")
     manifest = launch.read_manifest()
