@@ -47,6 +47,7 @@ results: install
 	$(BIN)/lra-bench report results/tasks --output results/tasks.md
 	$(BIN)/lra-bench report results/medium --output results/medium.md
 	$(BIN)/lra-bench report results/backbones-mqar --output results/backbones-mqar.md
+	$(BIN)/lra-bench report results/backbones-image --output results/backbones-image.md
 	$(BIN)/lra-bench report results/backbones-copying --output results/backbones-copying.md
 	$(BIN)/lra-bench report results/initializations --baseline model.init=legs --published none \
 		--output results/initializations.md --figures results/figures

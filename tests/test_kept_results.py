@@ -138,7 +138,7 @@ def test_the_scores_by_state_size_and_after_pretraining_are_those_of_the_records
         assert quoted_in(column) == {row["model.init"]: f"{percent(row)} ± {percent(row, 'std')}" for row in found}
 
 
-@pytest.mark.parametrize(("study", "column"), [("mqar", "MQAR"), ("copying", "Copying")])
+@pytest.mark.parametrize(("study", "column"), [("mqar", "MQAR"), ("copying", "Copying"), ("image", "Image")])
 def test_the_table_of_backbones_is_that_of_the_records(study, column):
     kept = {
         row["model.backbone"]: row for _, row in load_table(RESULTS / f"backbones-{study}", published="none").iterrows()
