@@ -2,7 +2,8 @@ source: This project, to give every backbone the same small number of parameters
 reproduced: true
 listed_tasks_only: true
 
-# The channels share one A and B, so that the state costs few parameters. Tune train.lr, which the recurrence follows.
+# The channels share one A and B, so that the state costs few parameters. Tune train.lr, which the recurrence follows
+# wherever a backbone below sets no ssm_lr.
 model: {d_state: 16, n_ssm: 1}
 train: {epochs: 1, batch_size: 32, lr: 0.01, ssm_lr: null, bucket: true}
 
@@ -22,7 +23,7 @@ tasks:
 backbones:
   s5:  # One state serves all channels, so it must be larger.
     model: {d_state: 64}
-    tasks:  # Over 1,024 steps a small change of frequency upsets the phase, so the authors give it a lower rate.
+    tasks:  # On long inputs the recurrence keeps a low rate of its own, as in the authors' recipes.
       image: {model: {d_state: 32}, train: {ssm_lr: 0.001}}
   lru:  # So few modes, spread around the whole circle, would leave none that is slow.
     model: {d_state: 64, layer_args: {max_phase: 0.314}}
@@ -46,7 +47,7 @@ backbones:
   transformer:
     model: {layer_args: {n_heads: 1}}
     train: {lr: 0.003}
-    tasks:  # Sinusoids drown the tokens' embeddings. On images, a table of positions would take all the parameters.
+    tasks:  # It learns to recall sooner with learned positions. On images, their table would take all the parameters.
       mqar: {model: {learned_positions: true, layer_args: {mlp_expansion: 0}}}
       selective-copying: {model: {learned_positions: true}}
   mingru:  # Otherwise the gates start by forgetting within two steps.
