@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# The kept runs shared their machines, so their times compare nothing.
+REPORT := $(BIN)/lra-bench report --no-timings
 VERSIONS ?= $(foreach python,3.11 3.12 3.13,$(python):lowest-direct $(python):highest)
 
 .PHONY: install demo test test-all gpu-check test-gpu test-wheel test-versions lint results
@@ -43,17 +45,17 @@ lint: install
 	$(BIN)/lint-imports
 
 results: install
-	$(BIN)/lra-bench report results/reproduced --output results/reproduced.md
-	$(BIN)/lra-bench report results/tasks --output results/tasks.md
-	$(BIN)/lra-bench report results/medium --output results/medium.md
-	$(BIN)/lra-bench report results/backbones-mqar --output results/backbones-mqar.md
-	$(BIN)/lra-bench report results/backbones-image --output results/backbones-image.md
-	$(BIN)/lra-bench report results/backbones-copying --output results/backbones-copying.md
-	$(BIN)/lra-bench report results/initializations --baseline model.init=legs --published none \
+	$(REPORT) results/reproduced --output results/reproduced.md
+	$(REPORT) results/tasks --output results/tasks.md
+	$(REPORT) results/medium --output results/medium.md
+	$(REPORT) results/backbones-mqar --output results/backbones-mqar.md
+	$(REPORT) results/backbones-image --output results/backbones-image.md
+	$(REPORT) results/backbones-copying --output results/backbones-copying.md
+	$(REPORT) results/initializations --baseline model.init=legs --published none \
 		--output results/initializations.md --figures results/figures
-	$(BIN)/lra-bench report results/delta-parity --output results/delta-parity.md
-	$(BIN)/lra-bench report results/taps --published none --output results/taps.md
-	$(BIN)/lra-bench report results/hippo --choose train.lr --baseline model.init=legs --published none \
+	$(REPORT) results/delta-parity --output results/delta-parity.md
+	$(REPORT) results/taps --published none --output results/taps.md
+	$(REPORT) results/hippo --choose train.lr --baseline model.init=legs --published none \
 		--output results/hippo.md --x model.d_state --x-label "state size N" --figures results/figures/hippo
-	$(BIN)/lra-bench report results/pretraining --baseline model.init=legs --published none \
+	$(REPORT) results/pretraining --baseline model.init=legs --published none \
 		--output results/pretraining.md

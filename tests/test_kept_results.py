@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -31,8 +32,8 @@ STUDIES = sorted(sweep.stem for sweep in RESULTS.glob("*.yaml"))
 
 @pytest.mark.parametrize("study", [*STUDIES, "reproduced"])
 def test_make_results_gives_the_kept_report(invoke, study, tmp_path):
-    makefile = (ROOT / "Makefile").read_text().replace("\\\n", "")
-    (command,) = re.findall(rf"lra-bench (report results/{study} .*)", makefile)
+    recipe = subprocess.check_output(["make", "--dry-run", "results"], cwd=ROOT, text=True)
+    (command,) = re.findall(rf"lra-bench (report .* results/{study} .*)", recipe.replace("\\\n", ""))
     shutil.copytree(RESULTS / study, tmp_path / "results" / study)
     invoke(*shlex.split(command))
     report = f"results/{study}.md"

@@ -38,5 +38,5 @@ backbones:
     train: {lr: 0.001}
 
 caveats:
-  listops-generated: These settings are meant to follow a run on listops-easy. Use train.init_from, or pretrain.task in a sweep.
-  pathfinder-generated: These settings are meant to follow a run on pathfinder-easy. Use train.init_from, or pretrain.task in a sweep.
+  listops-generated: These settings assume a parent trained on listops-easy, given by train.init_from or a sweep's pretrain.task.
+  pathfinder-generated: These settings assume a parent trained on pathfinder-easy, given by train.init_from or a sweep's pretrain.task.

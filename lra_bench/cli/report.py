@@ -58,6 +58,9 @@ def report(
     published: Annotated[
         str, typer.Option(metavar="WHICH", help="Published figures to show: related, all or none.")
     ] = "related",
+    timings: Annotated[
+        bool, typer.Option(help="Show time, throughput and memory. Leave them out if the runs shared their machines.")
+    ] = True,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write here. Its suffix gives the default format.")
     ] = None,
@@ -114,7 +117,7 @@ def report(
     warnings = Warnings()
     wording = Wording(name or (), title, x_label, y_label, label, highlight or ())
     tasks = [task for listed in average for task in listed.split(",") if task] if average else None
-    runs = load(folders, warnings.add, planned_runs)
+    runs = [run if timings else run.without_timings() for run in load(folders, warnings.add, planned_runs)]
     built = build_report(runs, by or (), baseline, published, warnings, x, y, wording, choose or (), tasks)
     if output:
         write_output(output, _render(built, file_format).encode())

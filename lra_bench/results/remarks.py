@@ -153,16 +153,17 @@ def on_missing_scores(cells: Sequence[Cell], names: Names) -> Iterator[str]:
 def from_records(cells: Sequence[Cell], names: Names) -> Iterator[str]:
     """The notes that the runs themselves made, and whether their costs can be compared."""
     yield from _with_their_rows(cells, names, lambda run: run.notes, _LISTED)
-    machines = {run.machine for cell in cells for run in cell.chosen.completed}
+    machines = {run.machine for cell in cells for run in cell.chosen.completed if run.is_timed}
     if len(machines) > 1:
         yield f"Timings cannot be compared across these machines: {formatting.plain('; '.join(sorted(machines)))}."
 
 
 def on_pretraining_costs(cells: Sequence[Cell], names: Names) -> Iterator[str]:
     for cell in cells:
-        if steps := cell.chosen.cost["pretraining_steps"]:
-            time = duration(cell.chosen.cost["pretraining_seconds"])
-            yield f"{names.row(cell.row)}: steps and time include its pretraining's {steps:,.0f} steps and {time}."
+        steps, seconds = cell.chosen.cost["pretraining_steps"], cell.chosen.cost["pretraining_seconds"]
+        if steps:
+            time = f" and {duration(seconds)}" if seconds else ""
+            yield f"{names.row(cell.row)}: its pretraining took {steps:,.0f} steps{time}."
 
 
 def on_comparison(comparison: Comparison, names: Names) -> str | None:

@@ -45,6 +45,8 @@ def test_pretrained_seeds_pool_with_each_other_alone_and_count_both_phases(
     assert [pretrained[name] for name in ("steps", "train_seconds", "pretraining_steps")] == [1500, 360, 500]
     assert (scratch["steps"], scratch["pretraining_steps"]) == (1000, None)
     assert "dplr / legs (pretrained: masked) 81.00" in prose()
+    assert "its pretraining took 500 steps and 60s." in prose()
+    assert "its pretraining took 500 steps." in prose("--no-timings")
 
 
 def test_a_pretraining_is_not_a_score_on_the_task(add_pretrained, rows, prose):

@@ -12,16 +12,7 @@ from lra_bench.config.task.variant import PREFIX, locates_files
 from lra_bench.errors import UserError
 from lra_bench.grouping import group_by
 from lra_bench.results.load.pretraining import join_parents
-from lra_bench.results.load.runs import (
-    MACHINE_FREE_COSTS,
-    PRETRAINING,
-    Column,
-    Run,
-    Trial,
-    fullest_answer,
-    planned_run,
-    recorded_run,
-)
+from lra_bench.results.load.runs import PRETRAINING, Column, Run, Trial, fullest_answer, planned_run, recorded_run
 from lra_bench.results.load.versions import part_versions, share_code, share_part_keys
 from lra_bench.runs import RunFolder, State
 from lra_bench.runs.ranking import Rankings
@@ -159,8 +150,7 @@ def _drop_foreign_costs(runs: Sequence[Run]) -> Iterator[Run]:
     """Another machine may have measured a reused run, so its time and memory cannot stand beside the others'."""
     is_mixed = len({origin for run in runs for origin in run.origins}) > 1
     for run in runs:
-        cost = {name: value for name, value in run.cost.items() if name in MACHINE_FREE_COSTS}
-        yield replace(run, cost=cost) if is_mixed and any(run.origins) else run
+        yield run.without_timings() if is_mixed and any(run.origins) else run
 
 
 def _complete_columns(runs: Sequence[Run]) -> list[Run]:

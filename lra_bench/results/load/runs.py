@@ -188,6 +188,14 @@ class Run:
         earlier = self.parent.origins if self.parent and not self.reused_from else ()
         return frozenset({self.reused_from, *earlier})
 
+    @property
+    def is_timed(self) -> bool:
+        return any(name not in MACHINE_FREE_COSTS for name in self.cost)
+
+    def without_timings(self) -> "Run":
+        """With only the costs that every machine would give."""
+        return replace(self, cost={name: value for name, value in self.cost.items() if name in MACHINE_FREE_COSTS})
+
     @cached_property
     def at_chance(self) -> bool:
         if self.test is None or self.trivial is None:

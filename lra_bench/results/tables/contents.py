@@ -145,11 +145,11 @@ def _task_table(report: Report, column: Column, published: list[Published], form
         how = "Best so far on validation, as a search is not finished" if undecided else "Chosen on validation"
         table.key.append(f"{how}: {formatting.listed(list(map(names.key, keys)))}.")
     if not is_brief:
-        if any(any(run.origins) and "train_seconds" not in run.cost for cell in cells for run in cell.chosen.completed):
+        if any(any(run.origins) and not run.is_timed for cell in cells for run in cell.chosen.completed):
             table.key.append("Times and memory that were measured in another study are left out.")
         table.notes += [*remarks.on_pretraining_costs(cells, names), *remarks.from_records(cells, names)]
         if any(cell.chosen.cost["pretraining_steps"] for cell in cells):
-            table.key.append("Steps and time count pretraining too.")
+            table.key.append(f"Steps {'and time ' * ('time' in costs)}count pretraining too.")
     table.key += _sources(published)
     return table
 
@@ -298,6 +298,8 @@ def _costs(groups: list[Group], is_brief: bool) -> dict[str, list[Field]]:
         return costs
     if any(group.cost["state_bytes"] for group in groups):
         costs["state"] = column("state_bytes", "B")
+    if not any(run.is_timed for group in groups for run in group.completed):
+        return costs
     costs["ex/s"] = column("examples_per_second")
     if any(group.cost["peak_memory_bytes"] for group in groups) and not any(
         group.cost["model_memory_bytes"] for group in groups
