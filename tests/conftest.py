@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ import pytest
 # Tests run side by side, and their models are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # The few with two threads must not spin on a busy core.
+# Walking the objects that torch and the collected tests leave behind would take a tenth of the tests' time.
+gc.set_threshold(50_000)
 
 SLOWEST_FILES = {f"test_{name}.py" for name in ("docs", "slurm", "triton", "local", "current", "learning", "released")}
 
@@ -16,6 +19,10 @@ SLOWEST_FILES = {f"test_{name}.py" for name in ("docs", "slurm", "triton", "loca
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that neither worker is left with one at the end."""
     items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
