@@ -120,7 +120,7 @@ def test_the_scores_of_the_medium_recipe_are_those_of_the_records():
 def test_the_quoted_trivial_answers_are_those_of_the_records():
     kept = {row["task"]: percent(row, "trivial") for study in STUDIES for row in rows(study, "task").values()}
     quoted = [(name.split("`")[1], text) for name, column, text in cells("docs/results.md") if column == "Chance"]
-    assert len(quoted) == 14
+    assert len(quoted) == 13
     assert quoted == [(task, kept[task]) for task, _ in quoted]
 
 

@@ -105,7 +105,7 @@ backbones:
       word-problem: *automaton
 
 caveats:
-  pathfinder: &at-chance This recipe has not been seen to leave chance on Pathfinder or Path-X. It did on version 1 of task=pathfinder-easy, with model=diagonal.
+  pathfinder: &at-chance This recipe has not been seen to leave chance on Pathfinder or Path-X. It does on task=pathfinder-easy, with model=diagonal.
   pathfinder-generated: *at-chance
   pathx: *at-chance
   pathx-generated: *at-chance

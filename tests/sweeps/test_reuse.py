@@ -157,15 +157,6 @@ def test_a_bundled_study_is_reused_where_todays_task_is_the_same(invoke, tmp_pat
 
 
 @pytest.mark.slow
-def test_a_bundled_run_of_an_earlier_generator_matches_with_its_version(invoke):
-    sweep = resources.bundled_results() / "tasks.yaml"
-    cell = ["task=delay-long", "model=diagonal", "task.source.version=1"]
-    assert (
-        "Reusing 1 run from bundled/tasks." in invoke("sweep", sweep, *cell, "--reuse", "bundled", "--dry-run").output
-    )
-
-
-@pytest.mark.slow
 def test_slurm_gets_only_the_seed_that_the_bundled_winner_lacks(invoke, stub, tmp_path):
     stub("scontrol", "echo 'MaxArraySize = 1001'")
     stub("sbatch", 'wc -l < "$0.calls"')
