@@ -62,6 +62,3 @@ backbones:
   longconv:
     tasks:
       image: {model: {taps: 100}}  # Whole kernels would leave a width of 2.
-
-caveats:
-  parity: This recipe has not been seen to leave chance on parity. Some backbones do on task=parity-easy.

@@ -109,5 +109,5 @@ caveats:
   pathfinder-generated: *at-chance
   pathx: *at-chance
   pathx-generated: *at-chance
-  parity: Only model=lstm has been seen to leave chance on parity with this recipe. task=parity-easy is learned far sooner.
+  parity: With this recipe, only lstm and deltanet with negative_eigenvalues have been seen to leave chance on parity. task=parity-easy is learned far sooner.
   modular-arithmetic: This recipe has not been seen to leave chance on the long expressions. The papers train on up to 200 times the examples.

@@ -146,18 +146,12 @@ def test_only_scientific_settings_name_a_run(change, renames):
     assert (name_of(f"task=delay {change}") != name_of("task=delay")) == renames
 
 
-@pytest.mark.parametrize(
-    ("recipe", "hard", "easy"),
-    [
-        ("small", "pathfinder-generated", "pathfinder-easy"),
-        ("small", "parity", "parity-easy"),
-        ("matched", "parity", "parity-easy"),
-    ],
-)
-def test_a_recipe_says_where_it_stays_at_chance_and_names_a_task_that_it_learns(capsys, recipe, hard, easy):
-    resolve({"task": hard, "recipe": recipe, "model": "diagonal"})
+@pytest.mark.parametrize(("hard", "easy"), [("pathfinder-generated", "pathfinder-easy"), ("parity", "parity-easy")])
+def test_a_recipe_says_where_it_stays_at_chance_and_names_a_task_that_it_learns(capsys, hard, easy):
+    resolve({"task": hard, "recipe": "small", "model": "diagonal"})
     assert f"task={easy}" in capsys.readouterr().err
-    resolve({"task": easy, "recipe": recipe, "model": "diagonal"})
+    resolve({"task": easy, "recipe": "small", "model": "diagonal"})
+    resolve({"task": "parity", "recipe": "matched", "model": "lstm"})
     assert "chance" not in capsys.readouterr().err
 
 
