@@ -11,12 +11,10 @@ import pytest
 
 from lra_bench import catalog
 from lra_bench.config.resolve import config_from_dict
-from lra_bench.config.settings import config_to_dict
 from lra_bench.config.spec import RunSpec
 from lra_bench.config.task.loading import load_task
 from lra_bench.results import load_table
 from lra_bench.results.analysis.published import read_rows
-from lra_bench.results.load.configs import NOT_SETTINGS, flat_config
 from lra_bench.results.load.finding import load
 from lra_bench.runs import RunFolder
 from lra_bench.runs.ranking import Rankings
@@ -51,35 +49,19 @@ def test_each_stored_config_still_gives_its_own_name(study):
         assert RunSpec(config, load_task(config.task, config.edition, config.variant)).name == name
 
 
-def settings_of(config, task_name):
-    """Without its parent's name, which holds the version of that run's task."""
-    flat = flat_config(config)
-    guessed = {"model.d_model"} if flat["model.parameters"] else set()
-    settings = {key: value for key, value in flat.items() if key not in NOT_SETTINGS | guessed}
-    return task_name, flat["seed"], bool(flat["train.parent"]), frozenset(settings.items())
-
-
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_sweep_still_plans_and_chooses_these_runs(study, tmp_path):
-    """A run keeps its name too, unless its task has changed since."""
+    """A change that moves a run's numbers moves its name, so this fails until that run is trained again."""
     plan = plan_sweep(load_sweep(str(RESULTS / f"{study}.yaml")), {}, tmp_path)
-    kept = records(study)
-    by_settings = {settings_of(record.config, record.task["name"]): name for name, record in kept.items()}
-    as_kept = {
-        name: by_settings.get(settings_of(config_to_dict(run.config), run.task.name)) for name, run in plan.runs.items()
-    }
-    for name, run in plan.runs.items():
-        if as_kept[name] and run.task.digest == kept[as_kept[name]].task["digest"]:
-            assert as_kept[name] == name
-    trained = {as_kept[slot.run] for slot in plan.slots if slot.run}
+    trained = {slot.run for slot in plan.slots if slot.run}
     searches = [search for each in read_studies(RESULTS / study) for search in each.searches]
-    assert [[as_kept[each.runs[0]] for each in search.candidates] for search in plan.searches] == [
+    assert [[each.runs[0] for each in search.candidates] for search in plan.searches] == [
         [each.runs[0] for each in search.candidates] for search in searches
     ]
     for planned, search in zip(plan.searches, searches, strict=True):
         winner = planned.candidates[search.candidates.index(Rankings(RESULTS / study).winner(search))]
-        trained |= {as_kept[name] for name in winner.runs}
-    assert trained == kept.keys()
+        trained |= set(winner.runs)
+    assert trained == records(study).keys()
 
 
 def rows(study, *keys):
@@ -182,21 +164,40 @@ def test_the_reproduced_figures_are_those_of_the_sweeps_records_and_of_the_paper
     assert {column: quoted_in(column, "docs/published.md") for column in expected} == expected
 
 
-def test_the_times_beside_the_reference_are_those_of_the_records():
-    against = {"diagonal": "S4D", "dplr": "S4", "dense": "S4"}
-    expected, gains = [], []
-    for path in sorted((RESULTS / "speed").glob("*.json")):
+PEERS = {"diagonal": "S4D", "dplr": "S4", "dense": "S4"}
+
+
+def timings(folder):
+    """For each record: its part, its shape, and each contender's median time."""
+    for path in sorted(folder.glob("*.json")):
         record = json.loads(path.read_text())
-        found = {each["contender"].split("label=")[-1]: each for each in record["measurements"]}
-        part, shape = found["S4"]["part"], (record["setup"][key] for key in ("batch", "width", "longest"))
+        seconds = {each["contender"].split("label=")[-1]: each["median_seconds"] for each in record["measurements"]}
+        yield (
+            record["measurements"][0]["part"],
+            [record["setup"][key] for key in ("batch", "width", "longest")],
+            seconds,
+        )
+
+
+def block_gains(folder):
+    blocks = [seconds for part, _, seconds in timings(folder) if part == "block"]
+    return [seconds[peer] / seconds[ours] for seconds in blocks for ours, peer in PEERS.items()]
+
+
+def test_the_times_beside_the_reference_are_those_of_the_records():
+    expected = []
+    for part, shape, seconds in timings(RESULTS / "speed"):
         row = [part.capitalize(), ", ".join(f"{size:,}" for size in shape)]
-        for name, each in found.items():
-            row.append(f"{1000 * each['median_seconds']:,.0f}")
-            if name in against:
-                gain = found[against[name]]["median_seconds"] / each["median_seconds"]
-                row[-1] += f" ({gain:.1f}×)"
-                gains += [gain] * (part == "block")
+        for name, time in seconds.items():
+            row.append(f"{1000 * time:,.0f}" + (f" ({seconds[PEERS[name]] / time:.1f}×)" if name in PEERS else ""))
         expected.append(f"| {' | '.join(row)} |")
     page = (ROOT / "docs/speed.md").read_text()
     assert sorted(re.findall(r"^\| (?:Block|Step) .*", page, re.MULTILINE)) == sorted(expected)
-    assert f"**{min(gains):.1f} to {max(gains):.0f} times**" in page
+
+
+def test_the_ranges_of_speed_are_those_of_the_records():
+    xeon, zen5 = block_gains(RESULTS / "speed"), block_gains(RESULTS / "speed/zen5")
+    page = (ROOT / "docs/speed.md").read_text()
+    assert f"**{min(xeon):.1f} to {max(xeon):.0f} times**" in page
+    assert f"Zen 5 it is {min(zen5):.1f} to {max(zen5):.0f} times" in page
+    assert f" to {max(xeon + zen5):.0f} times as fast" in (ROOT / "README.md").read_text()
