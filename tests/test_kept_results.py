@@ -94,6 +94,17 @@ def quoted_in(column, page="docs/results.md"):
     return {name.replace("`", ""): text for name, heading, text in cells(page) if heading == column}
 
 
+def test_the_demos_table_is_that_of_the_sweeps_records(invoke, tmp_path):
+    assert records("quickstart").keys() == plan_sweep(load_sweep("quickstart"), {}, tmp_path).runs.keys()
+    scores = re.compile(r"^(?:\w+ / \w+|trivial answer) +\d+\.\d\d(?: ± [\d.]+)?", re.MULTILINE)
+    quoted, kept = (
+        {" ".join(row.split()) for row in scores.findall(text)}
+        for text in ((ROOT / "README.md").read_text(), invoke("report", RESULTS / "quickstart").stdout)
+    )
+    assert len(quoted) == 8
+    assert quoted == kept
+
+
 def test_the_scores_of_the_medium_recipe_are_those_of_the_records():
     kept = {row["task"]: percent(row) for row in rows("medium", "task").values() if "-easy" not in row["task"]}
     assert quoted_in("Medium") == quoted_in("Medium", "README.md") == kept
