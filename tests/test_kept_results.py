@@ -42,7 +42,7 @@ def records(study):
     return {path.parent.name: RunFolder(path.parent).read_record() for path in RESULTS.glob(f"{study}/*/result.json")}
 
 
-@pytest.mark.parametrize("study", [*STUDIES, "reproduced"])
+@pytest.mark.parametrize("study", [*STUDIES, "reproduced", "quickstart"])
 def test_each_stored_config_still_gives_its_own_name(study):
     for name, record in records(study).items():
         config = config_from_dict(record.config, name)

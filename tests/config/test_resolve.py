@@ -151,6 +151,10 @@ def test_a_recipe_says_where_it_stays_at_chance_and_names_a_task_that_it_learns(
     resolve({"task": hard, "recipe": "small", "model": "diagonal"})
     assert f"task={easy}" in capsys.readouterr().err
     resolve({"task": easy, "recipe": "small", "model": "diagonal"})
+    assert "chance" not in capsys.readouterr().err
+
+
+def test_the_matched_recipe_does_not_warn_of_chance_on_parity(capsys):
     resolve({"task": "parity", "recipe": "matched", "model": "lstm"})
     assert "chance" not in capsys.readouterr().err
 
